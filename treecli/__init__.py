@@ -1,0 +1,3 @@
+"""Tree models from a table."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,63 @@
+"""How a family declares its parameters: once, for checking, help, docs and tuning alike."""
+
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+from msgspec import Meta
+
+
+class Range(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An interval for `tune` to search."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+def about(description: str, *, tune: Range | list[Any] | None = None) -> Meta:
+    """A setting's help, and the values that `tune` tries by default."""
+    return Meta(description=description, extra={"tune": tune} if tune else None)
+
+
+LARGEST_COUNT = 1_000_000_000
+
+Count = Annotated[int, Meta(ge=1, le=LARGEST_COUNT)]
+CountOrZero = Annotated[int, Meta(ge=0, le=LARGEST_COUNT)]
+TreeCount = Annotated[int, Meta(ge=1, le=1_000_000)]
+BinCount = Annotated[int, Meta(ge=2, le=65_535)]
+Positive = Annotated[float, Meta(gt=0, le=1e300)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e300)]
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The base of each family's parameters. A default of None means that the family chooses from the data.
+
+    Subclasses refuse combinations that make no sense by raising UserError in `__post_init__`.
+    """
+
+    family: ClassVar[str]  # its name on the command line, and its module's in treecli.models
+    takes_offset: ClassVar[bool] = False
+
+    def implied_task(self) -> str | None:
+        """The task that these parameters settle, as a Poisson loss settles regression."""
+        return None
+
+
+# Peers' names for the very same ideas.
+ALIASES = {
+    "ntree": "trees",
+    "nrounds": "trees",
+    "n_estimators": "trees",
+    "eta": "learning_rate",
+    "gamma": "min_gain",
+    "lambda": "l2",
+    "alpha": "l1",
+    "colsample_bytree": "colsample",
+    "minsplit": "min_split",
+    "minbucket": "min_leaf",
+    "maxdepth": "max_depth",
+    "maxnodes": "max_leaves",
+}

@@ -1,0 +1,191 @@
+"""From a YAML file and the flags that override it to a checked Config, and back."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from treecli.config.documents import read_yaml
+from treecli.config.families import DEFAULT_FAMILY, FAMILIES, parameters_of
+from treecli.config.parameters import ALIASES, Parameters
+from treecli.config.schema import Config, CvConfig, DataConfig, TuneConfig
+from treecli.config.settings import convert, settings_of, split_commas
+from treecli.runtime.errors import UserError, listing, suggestion
+from treecli.runtime.progress import warn
+
+SECTIONS: dict[str, type[msgspec.Struct]] = {"data": DataConfig, "cv": CvConfig, "tune": TuneConfig}
+SECTION_OF = {name: section for section, struct in SECTIONS.items() for name in settings_of(struct)}
+PATH_KEYS = ("path", "valid")
+
+Document = dict[str, Any]
+ConfigSource = str | Path | Mapping[str, Any] | Config
+
+
+def canonical_keys(mapping: Any, where: str) -> Document:
+    """Keys as the schema spells them: `Max-Depth` and `maxdepth` are both `max_depth`."""
+    if mapping is None:
+        return {}
+    if not isinstance(mapping, Mapping):
+        raise UserError(f"{where} must hold `key: value` lines, with a space after each colon.")
+    canonical = {}
+    for key, value in mapping.items():
+        name = str(key).strip().casefold().replace("-", "_").replace(" ", "_")
+        name = ALIASES.get(name, name)
+        if name in canonical:
+            raise UserError(f"{where} gives {name!r} twice, once as {key!r}. Keep one.")
+        canonical[name] = value
+    return canonical
+
+
+def _misplaced(key: str) -> str | None:
+    if key in SECTION_OF:
+        return f"{key!r} belongs under `{SECTION_OF[key]}:` in a config, and has a flag of its own."
+    return "'seed' belongs at the top of a config, and has a flag of its own." if key == "seed" else None
+
+
+def check_parameter_name(family: str, key: str) -> None:
+    known = settings_of(parameters_of(family))
+    if key in known:
+        return
+    if advice := _misplaced(key):
+        raise UserError(advice)
+    owners = [other for other in FAMILIES if key in settings_of(parameters_of(other))]
+    problem = (
+        f"has no effect in {family} (only in {listing(owners)})" if owners else f"is no parameter of {family}"
+    )
+    raise UserError(f"{key!r} {problem}. {suggestion(key, known)}")
+
+
+def make_parameters(family: str, values: Mapping[str, Any]) -> Parameters:
+    """A family's parameters from users' keys and values, checked."""
+    declared = parameters_of(family)
+    values = canonical_keys(values, "model")
+    for key in values:
+        check_parameter_name(family, key)
+    return declared(**{key: convert(settings_of(declared)[key], value) for key, value in values.items()})
+
+
+def _make_section(name: str, values: Document) -> Any:
+    known = settings_of(SECTIONS[name])
+    for key in values.keys() - known.keys():
+        raise UserError(
+            _misplaced(key) or f"There is no key {key!r} under `{name}:`. {suggestion(key, known)}"
+        )
+    return SECTIONS[name](**{key: convert(known[key], value) for key, value in values.items()})
+
+
+def _sections(document: Any, where: str) -> Document:
+    top = canonical_keys(document, where)
+    known = [*SECTIONS, "model", "seed"]
+    for key in top.keys() - known:
+        raise UserError(_misplaced(key) or f"There is no section {key!r}. {suggestion(key, known)}")
+    if isinstance(top.get("model"), str) and ":" not in top["model"]:
+        top["model"] = {"family": top["model"]}
+    return top | {name: canonical_keys(top.get(name), f"`{name}:`") for name in (*SECTIONS, "model")}
+
+
+def _read_document(source: ConfigSource | None) -> Document:
+    if not isinstance(source, str | Path):
+        return _sections(as_document(source) if isinstance(source, Config) else source, "A config")
+    path = Path(source)
+    written = read_yaml(path)
+    try:
+        document = _sections(written, "A config")
+        for name in SECTIONS:
+            _make_section(name, document[name])
+        if family := document["model"].get("family"):
+            _parameters_by_family(_family_names(family), _without_family(document["model"]))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    for key in PATH_KEYS:
+        if document["data"].get(key) not in (None, "-"):
+            document["data"][key] = str(path.parent / Path(document["data"][key]).expanduser())
+    return document
+
+
+def _without_family(model: Document) -> Document:
+    return {key: value for key, value in model.items() if key != "family"}
+
+
+def _family_names(value: Any) -> list[str]:
+    names = [
+        str(name).casefold()
+        for name in (value if isinstance(value, list | tuple) else split_commas(str(value)))
+    ]
+    return list(FAMILIES) if names == ["all"] else list(dict.fromkeys(names or [DEFAULT_FAMILY]))
+
+
+def _parameters_by_family(
+    families: list[str], values: Document, own: Document | None = None
+) -> list[Parameters]:
+    """Each family takes the values that it knows, over any of its `own`; one that none knows is an error."""
+    known = {family: settings_of(parameters_of(family)) for family in families}
+    for key in values:
+        if not any(key in names for names in known.values()):
+            check_parameter_name(families[0], key)
+    return [
+        make_parameters(
+            family, (own or {}).get(family, {}) | {key: values[key] for key in values if key in known[family]}
+        )
+        for family in families
+    ]
+
+
+def _models(written: Document, asked: Any, overrides: Document) -> list[Parameters]:
+    """A config's parameters are for the family that it names, so another family does not inherit them."""
+    values = _without_family(written)
+    named = _family_names(written.get("family") or asked or DEFAULT_FAMILY)
+    families = _family_names(asked) if asked else named
+    if families == named:
+        return _parameters_by_family(families, values | overrides)
+    if values and not set(named) & set(families):
+        warn(f"The config's parameters are for {listing(named)}, so {listing(families)} does not use them.")
+    own = {
+        family: {key: values[key] for key in values if key in settings_of(parameters_of(family))}
+        for family in named
+    }
+    return _parameters_by_family(families, overrides, own)
+
+
+def resolve_configs(source: ConfigSource | None, settings: Mapping[str, Any]) -> list[Config]:
+    """A config for each family asked for.
+
+    `settings` override the source and are named as flags are: `model`, `seed`, any key of a section, or a
+    model parameter; `parameters` holds more of the last. None leaves a setting as it is.
+    """
+    document = _read_document(source)
+    given = {key: value for key, value in settings.items() if value is not None}
+    asked, parameters = given.pop("model", None), canonical_keys(given.pop("parameters", None), "--set")
+    seed = convert(settings_of(Config)["seed"], given.pop("seed", document.get("seed")))
+    for key, rival in (("valid", "holdout"), ("holdout", "valid"), ("folds", "fold_column")):
+        if key in given:
+            document[SECTION_OF[rival]].pop(rival, None)
+    for key, value in canonical_keys(given, "The call").items():
+        (document[SECTION_OF[key]] if key in SECTION_OF else parameters)[key] = value
+    sections = {name: _make_section(name, document[name]) for name in SECTIONS}
+    return [Config(model, seed=seed, **sections) for model in _models(document["model"], asked, parameters)]
+
+
+def resolve_config(source: ConfigSource | None, settings: Mapping[str, Any]) -> Config:
+    config, *others = resolve_configs(source, settings)
+    if others:
+        raise UserError("Name one model family here; `cv` compares several.")
+    return config
+
+
+def as_document(config: Config) -> Document:
+    """Every setting as plain values, such that resolving them gives the config again."""
+    plain = msgspec.json.decode(msgspec.json.encode(config))
+    model = {"family": config.model.family, **plain["model"]}
+    return {
+        "data": plain["data"],
+        "model": model,
+        "cv": plain["cv"],
+        "tune": plain["tune"],
+        "seed": config.seed,
+    }
+
+
+def with_data(config: Config, **changes: Any) -> Config:
+    return msgspec.structs.replace(config, data=msgspec.structs.replace(config.data, **changes))

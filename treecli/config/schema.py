@@ -1,0 +1,83 @@
+"""The one schema of a config. YAML files, flags and Python keywords are all checked against it."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from treecli.config.parameters import Count, CountOrZero, Parameters, Positive, Probability, about
+from treecli.runtime.errors import UserError
+
+Task = Literal["regression", "classification"]
+Transform = Literal["log"]
+Names = tuple[str, ...]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Reading(Section, frozen=True):
+    """How a text file is spelled. What is left unset is found from the file."""
+
+    sep: Annotated[str | None, about("The character between cells; 'tab' for a tab.")] = None
+    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark.")] = None
+    encoding: Annotated[str | None, about("The text encoding, if not UTF-8.")] = None
+    skip_rows: Annotated[CountOrZero | None, about("Lines to skip above the header.")] = None
+    no_header: Annotated[bool, about("The first line is data; columns are named 1, 2, 3, …")] = False
+    missing: Annotated[Names, about("A further spelling of a missing value; repeatable.")] = ()
+
+
+class DataConfig(Reading, frozen=True):
+    """The table, and the part that each column plays."""
+
+    path: Annotated[str | None, about("The training file, relative to the config file.")] = None
+    target: Annotated[str | None, about("The column to predict.")] = None
+    task: Annotated[Task | None, about("Needed only where the target could be either.")] = None
+    transform: Annotated[Transform | None, about("Fit the target's logarithm.")] = None
+    positive: Annotated[str | None, about("Of two classes, the one that counts as the event.")] = None
+    features: Annotated[Names, about("Use only these columns.")] = ()
+    drop: Annotated[Names, about("Leave these columns out.")] = ()
+    categorical: Annotated[Names, about("Read these columns as categories, whatever they hold.")] = ()
+    weight: Annotated[str | None, about("A column of row weights.")] = None
+    offset: Annotated[str | None, about("A column added to the model's score, such as log exposure.")] = None
+    group: Annotated[str | None, about("A column whose rows stay together in every split.")] = None
+    time: Annotated[str | None, about("A column of times; held-out rows always come later.")] = None
+    valid: Annotated[str | None, about("A file of labelled rows to measure the error on.")] = None
+    holdout: Annotated[Probability | None, about("The share of rows to set aside for measuring.")] = None
+
+    def __post_init__(self) -> None:
+        if self.valid is not None and self.holdout is not None:
+            raise UserError("Give --valid or --holdout, not both.")
+
+
+class CvConfig(Section, frozen=True):
+    """How rows are dealt into folds, and what is measured on them."""
+
+    folds: Annotated[Annotated[int, Meta(ge=2, le=10_000)], about("The number of folds.")] = 5
+    repeats: Annotated[Annotated[int, Meta(ge=1, le=1000)], about("Times to deal the folds afresh.")] = 1
+    fold_column: Annotated[str | None, about("A column that names each row's fold.")] = None
+    metric: Annotated[str | None, about("The metric to rank by; rmse or logloss by default.")] = None
+    calibrate: Annotated[bool, about("Cross-validate while fitting, for intervals and cutoffs.")] = False
+
+
+class TuneConfig(Section, frozen=True):
+    """The search for parameters."""
+
+    method: Annotated[Literal["tpe", "grid", "staged"], about("How to search.")] = "tpe"
+    trials: Annotated[Count | None, about("The most trials to run.")] = None
+    time_limit: Annotated[Positive | None, about("Seconds to spend.")] = None
+    space: Annotated[dict[str, Any], about("For each parameter, a list or {low, high, log}.")] = field(
+        default_factory=dict
+    )
+
+
+class Config(Section, frozen=True):
+    model: Parameters
+    data: DataConfig = DataConfig()
+    cv: CvConfig = CvConfig()
+    tune: TuneConfig = TuneConfig()
+    seed: Annotated[Annotated[int, Meta(ge=0)], about("The seed of all random draws.")] = 1
+
+    def __post_init__(self) -> None:
+        if self.data.offset is not None and not self.model.takes_offset:
+            raise UserError(f"{self.model.family} cannot use an offset. Leave out --offset, or use -m gbm.")

@@ -1,0 +1,1 @@
+"""The model families, what they have in common, and the model file."""

@@ -1,0 +1,1 @@
+"""Run folders, terminal tables, plots, reports and exports."""

@@ -1,0 +1,1 @@
+"""What every layer stands on: kernels, threads, random streams, progress and errors."""

@@ -1,0 +1,1 @@
+"""The one ensemble format, and the kernels that families share."""

@@ -1,0 +1,1 @@
+"""Honest errors: fitting with held-out rows, cross-validation, tuning and calibration."""
