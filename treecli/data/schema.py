@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 
 from treecli.config.schema import Task, Transform
+from treecli.data.names import NameIndex, find_name
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.errors import UserError
 
 Kind = Literal["number", "category", "date", "time"]
 
@@ -29,6 +31,17 @@ class Column:
         if self.kind == "category":
             return self.levels[int(value)]
         return repr(float(value)).removesuffix(".0")
+
+    def parse(self, text: str) -> float:
+        """The encoded value of a user's text: the inverse of `spell`."""
+        if not text.strip():
+            return np.nan
+        if self.kind == "category":
+            return float(find_name(text, self.levels, f"level of {self.name!r} called"))
+        try:
+            return float(text)
+        except ValueError:
+            raise UserError(f"{self.name!r} holds numbers, and {text!r} is not one.") from None
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,15 @@ class Schema:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    def find(self, name: str) -> int:
+        """The position of the feature that a user means by `name`, or an error that says why there is none."""
+        index = NameIndex(self.names)
+        if not index.matches(name):
+            others = [(self.target.name, "it is the target"), *self.left_out]
+            for position in NameIndex([other for other, _ in others]).matches(name):
+                raise UserError(f"The model does not use {name!r} as a feature: {others[position][1]}.")
+        return index.find(name, "feature")
 
     @property
     def level_counts(self) -> Ints:
