@@ -1,3 +1,32 @@
-"""Tree models from a table."""
+"""Tree models from a table: honest errors, the variables that matter, and their effects.
+
+Names are imported on first use, so that `treecli --help` loads neither pandas nor numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from treecli.runtime.errors import UserError as UserError
+
+if TYPE_CHECKING:
+    from treecli.api.training import cv as cv
+    from treecli.api.training import fit as fit
+    from treecli.models.model import Model as Model
+    from treecli.models.model import load as load
 
 __version__ = "0.1.0"
+
+_HOMES = {
+    "Model": "models.model",
+    "cv": "api.training",
+    "fit": "api.training",
+    "load": "models.model",
+}
+
+__all__ = ["UserError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'treecli' has no attribute {name!r}")
+    return getattr(import_module(f"treecli.{_HOMES[name]}"), name)

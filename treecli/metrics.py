@@ -76,9 +76,7 @@ def auc(y: Floats, predicted: Floats, weight: Floats) -> float:
     for event in range(predicted.shape[1] == 2, predicted.shape[1]):
         if 0 < np.count_nonzero(y == event) < len(y):
             _, hits, false_alarms = roc_steps(y == event, predicted[:, event], weight)
-            areas.append(
-                np.trapezoid(np.append(0, hits / hits[-1]), np.append(0, false_alarms / false_alarms[-1]))
-            )
+            areas.append(np.trapezoid(np.append(0, hits / hits[-1]), np.append(0, false_alarms / false_alarms[-1])))
     return float(np.mean(areas)) if areas else np.nan
 
 

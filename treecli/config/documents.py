@@ -41,9 +41,7 @@ class _TextLoader(yaml.BaseLoader):
             if not isinstance(key, yaml.ScalarNode):
                 raise yaml.MarkedYAMLError(problem="a key must be a name", problem_mark=key.start_mark)
             if key.value in mapping:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
             mapping[key.value] = self.build(value, depth + 1)
         return mapping
 
@@ -58,9 +56,7 @@ def parse_yaml(text: str, source: str) -> Any:
         problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
         raise UserError(f"{source}, line {line}: {problem}.") from None
     except yaml.YAMLError:
-        raise UserError(
-            f"{source} is not YAML: it holds control characters. Save it as UTF-8 text."
-        ) from None
+        raise UserError(f"{source} is not YAML: it holds control characters. Save it as UTF-8 text.") from None
 
 
 def read_yaml(path: Path) -> Any:

@@ -9,7 +9,7 @@ import msgspec
 from treecli.config.documents import read_yaml
 from treecli.config.families import DEFAULT_FAMILY, FAMILIES, parameters_of
 from treecli.config.parameters import ALIASES, Parameters
-from treecli.config.schema import Config, CvConfig, DataConfig, TuneConfig
+from treecli.config.schema import Config, CvConfig, DataConfig, Reading, TuneConfig
 from treecli.config.settings import convert, settings_of, split_commas
 from treecli.runtime.errors import UserError, listing, suggestion
 from treecli.runtime.progress import warn
@@ -51,9 +51,7 @@ def check_parameter_name(family: str, key: str) -> None:
     if advice := _misplaced(key):
         raise UserError(advice)
     owners = [other for other in FAMILIES if key in settings_of(parameters_of(other))]
-    problem = (
-        f"has no effect in {family} (only in {listing(owners)})" if owners else f"is no parameter of {family}"
-    )
+    problem = f"has no effect in {family} (only in {listing(owners)})" if owners else f"is no parameter of {family}"
     raise UserError(f"{key!r} {problem}. {suggestion(key, known)}")
 
 
@@ -69,9 +67,7 @@ def make_parameters(family: str, values: Mapping[str, Any]) -> Parameters:
 def _make_section(name: str, values: Document) -> Any:
     known = settings_of(SECTIONS[name])
     for key in values.keys() - known.keys():
-        raise UserError(
-            _misplaced(key) or f"There is no key {key!r} under `{name}:`. {suggestion(key, known)}"
-        )
+        raise UserError(_misplaced(key) or f"There is no key {key!r} under `{name}:`. {suggestion(key, known)}")
     return SECTIONS[name](**{key: convert(known[key], value) for key, value in values.items()})
 
 
@@ -94,8 +90,8 @@ def _read_document(source: ConfigSource | None) -> Document:
         document = _sections(written, "A config")
         for name in SECTIONS:
             _make_section(name, document[name])
-        if family := document["model"].get("family"):
-            _parameters_by_family(_family_names(family), _without_family(document["model"]))
+        if document["model"].get("family"):
+            _models(document["model"], None, {})
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     for key in PATH_KEYS:
@@ -109,27 +105,20 @@ def _without_family(model: Document) -> Document:
 
 
 def _family_names(value: Any) -> list[str]:
-    names = [
-        str(name).casefold()
-        for name in (value if isinstance(value, list | tuple) else split_commas(str(value)))
-    ]
+    names = [str(name).casefold() for name in (value if isinstance(value, list | tuple) else split_commas(str(value)))]
     return list(FAMILIES) if names == ["all"] else list(dict.fromkeys(names or [DEFAULT_FAMILY]))
 
 
-def _parameters_by_family(
-    families: list[str], values: Document, own: Document | None = None
-) -> list[Parameters]:
-    """Each family takes the values that it knows, over any of its `own`; one that none knows is an error."""
+def _share_out(values: Document, families: list[str]) -> dict[str, Document]:
+    """Each family takes the values that it knows, and those under its name. One that none knows is an error."""
     known = {family: settings_of(parameters_of(family)) for family in families}
     for key in values:
-        if not any(key in names for names in known.values()):
+        if key not in known and not any(key in names for names in known.values()):
             check_parameter_name(families[0], key)
-    return [
-        make_parameters(
-            family, (own or {}).get(family, {}) | {key: values[key] for key in values if key in known[family]}
-        )
-        for family in families
-    ]
+    return {
+        family: {key: values[key] for key in values if key in names} | canonical_keys(values.get(family), family)
+        for family, names in known.items()
+    }
 
 
 def _models(written: Document, asked: Any, overrides: Document) -> list[Parameters]:
@@ -137,15 +126,10 @@ def _models(written: Document, asked: Any, overrides: Document) -> list[Paramete
     values = _without_family(written)
     named = _family_names(written.get("family") or asked or DEFAULT_FAMILY)
     families = _family_names(asked) if asked else named
-    if families == named:
-        return _parameters_by_family(families, values | overrides)
     if values and not set(named) & set(families):
         warn(f"The config's parameters are for {listing(named)}, so {listing(families)} does not use them.")
-    own = {
-        family: {key: values[key] for key in values if key in settings_of(parameters_of(family))}
-        for family in named
-    }
-    return _parameters_by_family(families, overrides, own)
+    own, given = _share_out(values, named), _share_out(overrides, families)
+    return [make_parameters(family, own.get(family, {}) | given[family]) for family in families]
 
 
 def resolve_configs(source: ConfigSource | None, settings: Mapping[str, Any]) -> list[Config]:
@@ -174,10 +158,16 @@ def resolve_config(source: ConfigSource | None, settings: Mapping[str, Any]) -> 
     return config
 
 
-def as_document(config: Config) -> Document:
-    """Every setting as plain values, such that resolving them gives the config again."""
+def as_document(config: Config, *rivals: Config) -> Document:
+    """Every setting as plain values, such that resolving them gives the configs again.
+
+    Configs that are compared differ only in their models, whose parameters then go under their families.
+    """
     plain = msgspec.json.decode(msgspec.json.encode(config))
     model = {"family": config.model.family, **plain["model"]}
+    if rivals:
+        own = {each.model.family: _without_family(as_document(each)["model"]) for each in (config, *rivals)}
+        model = {"family": list(own), **own}
     return {
         "data": plain["data"],
         "model": model,
@@ -189,3 +179,11 @@ def as_document(config: Config) -> Document:
 
 def with_data(config: Config, **changes: Any) -> Config:
     return msgspec.structs.replace(config, data=msgspec.structs.replace(config.data, **changes))
+
+
+def resolve_reading(options: Mapping[str, Any]) -> Reading:
+    """How a file to be scored is spelled, from flags or keywords."""
+    known = settings_of(Reading)
+    for key in options.keys() - known.keys():
+        raise UserError(f"There is no option {key!r} here. {suggestion(key, known)}")
+    return Reading(**{key: convert(known[key], value) for key, value in options.items()})

@@ -55,9 +55,7 @@ def settings_of(section: type[msgspec.Struct]) -> dict[str, Setting]:
 def _in_words(kind: shape.Type) -> str:
     if isinstance(kind, shape.IntType | shape.FloatType):
         bounds = {"above": kind.gt, "at least": kind.ge, "below": kind.lt, "at most": kind.le}
-        stated = [
-            f"{word} {at:,}" for word, at in bounds.items() if at is not None and abs(at) < UNSTATED_BOUND
-        ]
+        stated = [f"{word} {at:,}" for word, at in bounds.items() if at is not None and abs(at) < UNSTATED_BOUND]
         noun = "a whole number" if isinstance(kind, shape.IntType) else "a number"
         return f"{noun} ({', '.join(stated)})" if stated else noun
     if isinstance(kind, shape.LiteralType):

@@ -55,3 +55,7 @@ class Dataset:
             hashes *= np.uint64(0x9E3779B97F4A7C15)
             hashes ^= hashes >> np.uint64(32)
         return hashes
+
+    def fingerprint(self) -> int:
+        """Tells whether two tables hold the same rows, in any order."""
+        return int(self.row_hashes().sum() >> np.uint64(11))  # 53 bits survive any JSON reader

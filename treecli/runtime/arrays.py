@@ -12,3 +12,6 @@ Ints32 = Annotated[NDArray[np.int32], np.dtype(np.int32)]
 Words = Annotated[NDArray[np.uint64], np.dtype(np.uint64)]
 Bytes = Annotated[NDArray[np.uint8], np.dtype(np.uint8)]
 Bools = Annotated[NDArray[np.bool_], np.dtype(np.bool_)]
+
+# In inner loops indices are unsigned, which spares numba's check for negative ones.
+Index = int | np.integer

@@ -68,9 +68,7 @@ class KernelCache(NullCache):
             codegen.magic_tuple(),
             (sys.version, numba.__version__, numba.config.BOUNDSCHECK),
         )
-        return (
-            cache_folder() / f"{self.function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
-        )
+        return cache_folder() / f"{self.function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError, RuntimeError):  # RuntimeError: there is no home folder

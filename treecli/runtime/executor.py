@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from treecli.runtime.errors import UserError
 
 Item = TypeVar("Item")
-Shared = TypeVar("Shared")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
@@ -146,14 +145,3 @@ def run_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 def run_blocks(function: Callable[[int, int], Result], count: int, block: int) -> list[Result]:
     """`function(start, stop)` over consecutive blocks that cover `count` rows."""
     return run_parallel(lambda start: function(start, min(start + block, count)), range(0, count, block))
-
-
-def run_jobs(
-    function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
-) -> list[Result]:
-    """`function(shared, item)` for independent jobs: folds, trials, trees, bags, chains.
-
-    Jobs may run on other machines, so `function` is a module's own, changes nothing that it is given, and
-    returns all that it has to say.
-    """
-    return run_parallel(partial(function, shared), items)

@@ -67,6 +67,4 @@ def check_ensemble(trees: Ensemble, level_counts: Ints) -> None:
     if len(trees.surrogates):
         require_starts(trees.surrogate_starts, len(trees.surrogates), "the surrogates")
         require(len(trees.surrogate_starts) == len(trees.nodes) + 1, "the surrogates")
-        require(
-            not np.diff(trees.surrogate_starts)[np.isnan(trees.nodes["threshold"])].any(), "the surrogates"
-        )
+        require(not np.diff(trees.surrogate_starts)[np.isnan(trees.nodes["threshold"])].any(), "the surrogates")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Floats, Index, Ints
 from treecli.runtime.kernel import helper, inline, kernel
 
 # A tree is a run of nodes, the root first and children after their parent. A row goes left when its value is
@@ -83,7 +83,7 @@ def value_goes_right(node: Node, value: float) -> bool:
 
 
 @inline
-def goes_right(trees: Ensemble, index: int, x: Floats, row: int) -> bool:
+def goes_right(trees: Ensemble, index: Index, x: Floats, row: Index) -> bool:
     """Route row `row` of `x[column, row]` at node `index` of the whole ensemble."""
     node = trees.nodes[index]
     value = split_value(node, trees.level_ranks, x[node["feature"], row])

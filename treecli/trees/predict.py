@@ -30,9 +30,7 @@ def make_lanes() -> Lanes:
 
 
 @inline
-def _step(
-    trees: Ensemble, root: np.uint64, at: np.uint32, x: Floats, row: np.uint64, plain: bool
-) -> np.uint32:
+def _step(trees: Ensemble, root: np.uint64, at: np.uint32, x: Floats, row: np.uint64, plain: bool) -> np.uint32:
     node = trees.nodes[root + at]
     if plain:
         return node["left"] + np.uint32(x[node["feature"], row] >= node["threshold"])
@@ -40,9 +38,7 @@ def _step(
 
 
 @inline
-def _descend(
-    trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool
-) -> None:
+def _descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
     root, first_row, at, moving = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at, lanes.moving
     for lane in range(np.uint64(count)):
         at[lane] = _step(trees, root, np.uint32(0), x, first_row + lane, plain)

@@ -1,0 +1,3 @@
+from treecli.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What `import treecli` offers: each command as a function on data frames or files."""

@@ -1,0 +1,68 @@
+"""Fitting and cross-validating."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from treecli.config.resolve import ConfigSource, resolve_config, resolve_configs
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.load import Source, load_labelled, load_training
+from treecli.models.model import Model
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
+from treecli.validation.cross_validation import CrossValidation, cross_validate
+from treecli.validation.fitting import fit_model
+
+
+def training_rows(data: Source | None, config: Config) -> Dataset:
+    """The rows of `data`, or else of the file that the config names."""
+    source = config.data.path if data is None else data
+    if source is None:
+        raise UserError("Name the training file: give DATA, or `path:` under `data:` in the config.")
+    if config.data.target is None:
+        raise UserError("Name the column to predict: give --target, or `target:` under `data:` in the config.")
+    return load_training(source, config)
+
+
+def validation_rows(valid: Source | None, train: Dataset, config: Config) -> Dataset | None:
+    source = config.data.valid if valid is None else valid
+    if source is not None and config.data.holdout is not None:
+        raise UserError("Give valid or holdout, not both.")
+    return None if source is None else load_labelled(source, train.schema, config.data)
+
+
+def fit(
+    data: pd.DataFrame | str | Path | None = None,
+    target: str | None = None,
+    *,
+    config: ConfigSource | None = None,
+    valid: pd.DataFrame | str | Path | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Model:
+    """Train one model.
+
+    `settings` override `config` and are named as in a config file: `model="forest"`, `transform="log"`,
+    `holdout=0.2`, `seed=7`, and the family's parameters, such as `trees=200`.
+    """
+    resolved = resolve_config(config, {"target": target, **settings})
+    with use_threads(threads):
+        train = training_rows(data, resolved)
+        return fit_model(train, resolved, validation_rows(valid, train, resolved))
+
+
+def cv(
+    data: pd.DataFrame | str | Path | None = None,
+    target: str | None = None,
+    *,
+    config: ConfigSource | list[Config] | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> CrossValidation:
+    """Cross-validate one family, or several on the same folds: `model=["cart", "gbm"]` or `model="all"`."""
+    sources: list[Any] = config if isinstance(config, list) else [config]
+    configs = [each for source in sources for each in resolve_configs(source, {"target": target, **settings})]
+    with use_threads(threads):
+        return cross_validate(training_rows(data, configs[0]), configs)

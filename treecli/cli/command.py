@@ -1,0 +1,100 @@
+"""What every command shares: flags made from the config schema, threads, notes, and the handling of errors."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, get_origin
+
+import typer
+from msgspec import inspect as shape
+
+from treecli.config.settings import Setting
+from treecli.output.console import reporting, say
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
+
+USER_MISTAKE = 2
+SYSTEM_FAULT = 1
+SHORT_FLAGS = {"target": "-t"}
+WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, FileExistsError)
+
+Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to use; every core by default.")]
+Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="No progress or notes; warnings still show.")]
+
+
+class Flags:
+    """Marks a command's parameter as standing for a flag a setting. It receives a dict of those given."""
+
+    def __init__(self, *settings: Setting) -> None:
+        self.settings = settings
+
+
+def _keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _flag(setting: Setting) -> inspect.Parameter:
+    """Values stay text here: the schema types them, and words the errors, as it does for YAML."""
+    names = [*SHORT_FLAGS.get(setting.name, "").split(), "--" + setting.name.replace("_", "-")]
+    first = setting.kinds[0]
+    if isinstance(first, shape.BoolType):
+        return _keyword(setting.name, Annotated[bool | None, typer.Option(*names, help=setting.description)])
+    if isinstance(first, shape.LiteralType):
+        metavar = "|".join(map(str, first.values))
+    else:
+        metavar = {shape.IntType: "N", shape.FloatType: "X", shape.VarTupleType: "A,B"}.get(type(first), "TEXT")
+    kind: Any = list[str] | None if isinstance(first, shape.VarTupleType) else str | None
+    option = typer.Option(*names, help=setting.description, metavar="TEXT" if setting.name == "missing" else metavar)
+    return _keyword(setting.name, Annotated[kind, option])
+
+
+def _flags_of(parameter: inspect.Parameter) -> Flags | None:
+    extras = parameter.annotation.__metadata__ if get_origin(parameter.annotation) is Annotated else ()
+    return next((extra for extra in extras if isinstance(extra, Flags)), None)
+
+
+def _given(flags: Flags, values: dict[str, Any]) -> dict[str, Any]:
+    given = {setting.name: values.pop(setting.name) for setting in flags.settings}
+    return {
+        name: ",".join(value) if isinstance(value, list) and name != "missing" else value
+        for name, value in given.items()
+        if value not in (None, [], False)
+    }
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        raise typer.Exit from None
+    except UserError as error:
+        say(f"Error: {error}")
+        raise typer.Exit(USER_MISTAKE) from None
+    except OSError as error:
+        say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else "."))
+        raise typer.Exit(USER_MISTAKE if isinstance(error, WRONG_PATH) else SYSTEM_FAULT) from None
+    except MemoryError:
+        say("Error: out of memory. Use fewer rows, columns or trees.")
+        raise typer.Exit(SYSTEM_FAULT) from None
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """The function with its `Flags` spelled out for typer, and with --threads and --quiet added."""
+    declared = inspect.signature(function).parameters.values()
+    groups = {parameter.name: flags for parameter in declared if (flags := _flags_of(parameter))}
+
+    def command(threads: int | None, quiet: bool, **values: Any) -> None:
+        with _plain_errors(), reporting(quiet), use_threads(threads):
+            gathered = {name: _given(flags, values) for name, flags in groups.items()}
+            function(**values, **gathered)
+
+    parameters: list[inspect.Parameter] = []
+    for parameter in declared:
+        own = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)]
+        parameters += map(_flag, groups[parameter.name].settings) if parameter.name in groups else own
+    parameters += [_keyword("threads", Threads), _keyword("quiet", Quiet, False)]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__name__, command.__doc__ = function.__name__, function.__doc__
+    return command

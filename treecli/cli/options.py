@@ -1,0 +1,67 @@
+"""Arguments and options that several commands have, declared once."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from treecli.cli.command import Flags
+from treecli.config.documents import parse_yaml
+from treecli.config.families import FAMILIES
+from treecli.config.schema import Config, CvConfig, DataConfig, Reading
+from treecli.config.settings import Setting, settings_of, split_commas
+from treecli.runtime.errors import UserError
+
+DATA_HELP = "CSV or TSV (also compressed), Parquet, or - for standard input."
+
+
+def training_flags(*without: str) -> list[Setting]:
+    """The settings that say what to fit, then those that say how to read and validate."""
+    reading = settings_of(Reading)
+    roles = {name: setting for name, setting in settings_of(DataConfig).items() if name not in reading}
+    every = roles | settings_of(CvConfig) | reading | settings_of(Config)
+    return [setting for name, setting in every.items() if name not in ("path", *without)]
+
+
+ReadingFlags = Annotated[dict[str, Any], Flags(*settings_of(Reading).values())]
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
+OptionalData = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
+
+ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", metavar="FILE", help="A YAML config.")]
+Family = Annotated[
+    str | None,
+    typer.Option("-m", "--model", metavar="FAMILY", help=f"{', '.join(FAMILIES)}; gbm by default."),
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("-s", "--set", metavar="KEY=VALUE", help="A model parameter; repeatable.")
+]
+Out = Annotated[Path | None, typer.Option("-o", "--out", metavar="DIR", help="The folder to write in.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results already in that folder.")]
+Plot = Annotated[bool, typer.Option("--plot/--no-plot", help="Draw pictures.")]
+OutputFormat = Annotated[
+    Literal["table", "csv", "json"] | None,
+    typer.Option("--format", help="By default a table on a terminal, and CSV in a pipe."),
+]
+Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to copy to the output, as they are.")]
+Cutoff = Annotated[float | None, typer.Option(metavar="P", help="Predict the positive class from this probability up.")]
+
+
+def names_in(options: Iterable[str] | None) -> list[str]:
+    """The names in a repeatable option whose values are lists such as `A,B`."""
+    return [name for option in options or () for name in split_commas(option)]
+
+
+def overrides(data: str | None, model: str | None, assignments: list[str] | None) -> dict[str, Any]:
+    """DATA, --model and --set as settings that override a config."""
+    parameters: dict[str, Any] = {}
+    for assignment in assignments or ():
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and value):
+            raise UserError(f"--set takes KEY=VALUE, such as --set trees=100, not {assignment!r}.")
+        if key in parameters:
+            raise UserError(f"--set gives {key!r} twice. Keep one.")
+        parameters[key] = parse_yaml(value, f"--set {key}") if value[0] in "[{" or value == "null" else value
+    return {"path": data, "model": model, "parameters": parameters}

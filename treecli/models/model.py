@@ -1,0 +1,176 @@
+"""A fitted model, whatever its family: it reads tables as its training table was read, and predicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treecli.config.resolve import resolve_config, resolve_reading
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.load import Source, load_batches, load_labelled
+from treecli.data.schema import Schema
+from treecli.metrics import choose_class, confusion, score_all
+from treecli.models.base import Predictor
+from treecli.models.storage import read_archive, write_archive
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
+from treecli.trees.checks import require
+
+MODEL_FILE = "model.treecli"
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """How a model did on some rows."""
+
+    part: str  # "valid", "oob" or "train"; "test" for rows given after fitting
+    rows: int
+    metrics: dict[str, float]
+    confusion: Floats | None = None  # [true class, predicted class]
+
+
+def assess(part: str, data: Dataset, predicted: Floats, cutoff: float | None = None) -> Assessment:
+    """Score predictions of `data`, passing over rows that have none (NaN)."""
+    known = ~np.isnan(predicted[:, 0])
+    rows = slice(None) if known.all() else known
+    y, predicted, weight = data.y[rows], predicted[rows], data.weight[rows]
+    metrics = score_all(data.schema.target, y, predicted, weight)
+    if not data.schema.class_count:
+        return Assessment(part, len(y), metrics)
+    counts = confusion(y, choose_class(predicted, cutoff), weight, data.schema.class_count)
+    return Assessment(part, len(y), metrics | {"accuracy": float(np.trace(counts) / counts.sum())}, counts)
+
+
+def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
+    """Predictions on the fitted scale as users see them: `prediction`, and `p_<class>` for classes."""
+    target = schema.target
+    if not target.classes:
+        return {"prediction": target.untransform(predicted[:, 0])}
+    labels = pd.array(target.classes, dtype="str").take(choose_class(predicted, cutoff))
+    return {"prediction": labels} | {f"p_{name}": predicted[:, k] for k, name in enumerate(target.classes)}
+
+
+def beside_kept(kept: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """Results after the columns that the user asked to keep."""
+    for name in columns.keys() & set(kept.columns):
+        raise UserError(f"The column {name!r} cannot be kept, because a result has that name. Rename it.")
+    return pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` returns and the model file holds. It holds no training rows."""
+
+    schema: Schema
+    predictor: Predictor
+    settings: dict[str, Any]  # the config as plain values, without paths
+    fingerprint: int  # of the table that it was fitted to, any holdout included
+    assessments: tuple[Assessment, ...] = ()  # the most honest first
+    curves: dict[str, Floats] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<treecli {self.family} model of {self.schema.target.name!r} on {len(self.schema.columns)} columns>"
+
+    @property
+    def family(self) -> str:
+        return self.settings["model"]["family"]
+
+    @property
+    def config(self) -> Config:
+        return resolve_config(self.settings, {})
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """`data, metric, value`: the errors measured while fitting, held-out ones first."""
+        rows = [(each.part, *entry) for each in self.assessments for entry in each.metrics.items()]
+        return pd.DataFrame(rows, columns=["data", "metric", "value"])
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """The learning curve: a row for each round, tree or sweep."""
+        rounds = len(next(iter(self.curves.values()), ()))
+        return pd.DataFrame({"round": np.arange(1, rounds + 1), **self.curves})
+
+    def predict_batches(
+        self, data: Source, *, keep: Sequence[str] = (), cutoff: float | None = None, **reading: Any
+    ) -> Iterator[pd.DataFrame]:
+        """`predict`, a stretch of rows at a time, for files of any length."""
+        self._check_cutoff(cutoff)
+        for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
+            predicted = self.predictor.predict(batch.x, batch.offset)
+            yield beside_kept(batch.kept, prediction_columns(self.schema, predicted, cutoff))
+
+    def predict(self, data: Source, *, threads: int | None = None, **options: Any) -> pd.DataFrame:
+        """A row for each row of `data`: the `keep` columns, `prediction`, and `p_<class>` for classes."""
+        with use_threads(threads):
+            return pd.concat(self.predict_batches(data, **options))
+
+    def assess(self, data: Dataset, cutoff: float | None = None) -> Assessment:
+        self._check_cutoff(cutoff)
+        return assess("test", data, self.predictor.predict(data.x, data.offset), cutoff)
+
+    def read(self, data: Source, **reading: Any) -> Dataset:
+        """Labelled rows, encoded for this model."""
+        return load_labelled(data, self.schema, resolve_reading(reading))
+
+    def evaluate(
+        self, data: Source, *, cutoff: float | None = None, threads: int | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        """`metric, value` on labelled rows."""
+        with use_threads(threads):
+            return metric_table(self.assess(self.read(data, **reading), cutoff))
+
+    def _check_cutoff(self, cutoff: float | None) -> None:
+        if cutoff is not None and self.schema.class_count != 2:
+            raise UserError("--cutoff applies only to models of two classes.")
+        if cutoff is not None and not 0 <= cutoff <= 1:
+            raise UserError(f"--cutoff is a probability, from 0 to 1, not {cutoff}.")
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit together."""
+        classes = self.schema.class_count
+        require(self.schema.columns and classes != 1, "the columns and classes")
+        require((self.schema.target.task == "classification") == bool(classes), "the task and classes")
+        require(all((c.kind == "category") == bool(c.levels) for c in self.schema.columns), "the levels")
+        require(len({curve.shape for curve in self.curves.values()}) <= 1, "the learning curves")
+        require(all(curve.ndim == 1 for curve in self.curves.values()), "the learning curves")
+        for each in self.assessments:
+            require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")
+        require(self.config, "the settings")
+        self.predictor.check(self.schema)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model file; it appears whole or not at all."""
+        write_archive(self, Path(path))
+
+
+def metric_table(assessment: Assessment) -> pd.DataFrame:
+    return pd.DataFrame(assessment.metrics.items(), columns=["metric", "value"])
+
+
+def confusion_table(assessment: Assessment, schema: Schema) -> pd.DataFrame:
+    """A row for each true class: the weight predicted as each class, and the share of it that is wrong."""
+    if assessment.confusion is None:
+        raise UserError("Only models of classes have a confusion matrix.")
+    counts, classes = assessment.confusion, schema.target.classes
+    shown = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+    totals = counts.sum(axis=1)
+    errors = 1 - np.diag(counts) / np.where(totals > 0, totals, np.nan)
+    predicted = {f"predicted_{name}": shown[:, k] for k, name in enumerate(classes)}
+    return pd.DataFrame({"actual": classes, **predicted, "class_error": errors})
+
+
+def model_file(path: str | Path) -> Path:
+    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+
+
+def load(path: str | Path) -> Model:
+    """Open a run folder or a model file."""
+    if not model_file(path).exists():
+        raise UserError(f"There is no model at {model_file(path)}. Give a folder that `fit` or `tune` wrote.")
+    return read_archive(Model, model_file(path))
