@@ -1,0 +1,72 @@
+"""BART's parameters."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from treecli.config.parameters import Count, CountOrZero, Parameters, Probability, Range, TreeCount, about
+
+ChainCount = Annotated[int, Meta(ge=1, le=1024)]
+LeafCount = Annotated[int, Meta(ge=2, le=128)]  # a node's number fits a byte
+ByteBins = Annotated[int, Meta(ge=2, le=255)]
+Moderate = Annotated[float, Meta(ge=1e-3, le=1e6)]
+Exponent = Annotated[float, Meta(ge=0, le=100)]
+
+DEFAULT_DRAWS = 250
+DEFAULT_THIN = 8
+DEFAULT_SIGMA_DF = 3.0
+DEFAULT_SIGMA_QUANTILE = 0.9
+
+
+class Bart(Parameters, frozen=True):
+    """Bayesian additive regression trees, for numbers and for two classes."""
+
+    family = "bart"
+
+    trees: Annotated[TreeCount, about("Trees in the sum.", tune=[50, 100, 200])] = 200
+    chains: Annotated[ChainCount, about("Independent Markov chains, which run in parallel.")] = 4
+    burn: Annotated[CountOrZero, about("Sweeps discarded at the start of each chain.")] = 1000
+    draws: Annotated[Count | None, about(f"Draws kept from each chain; {DEFAULT_DRAWS} if unset.")] = None
+    thin: Annotated[
+        Count | None, about(f"Sweeps for each kept draw. If unset: 1 when `draws` is given, else {DEFAULT_THIN}.")
+    ] = None
+    k: Annotated[
+        Moderate,
+        about(
+            "Prior standard deviations of the fit in half the target's range; more shrinks harder.",
+            tune=Range(0.5, 6, log=True),
+        ),
+    ] = 2.0
+    split_probability: Annotated[Probability, about("Prior probability that a root splits.", tune=Range(0.5, 0.99))] = (
+        0.95
+    )
+    depth_penalty: Annotated[
+        Exponent,
+        about("A node splits with prior probability split_probability / (1 + depth) ^ this.", tune=Range(0.5, 3)),
+    ] = 2.0
+    sigma_df: Annotated[
+        Moderate | None,
+        about(f"Degrees of freedom of the noise's prior; {DEFAULT_SIGMA_DF:g} if unset. Regression only."),
+    ] = None
+    sigma_quantile: Annotated[
+        Probability | None,
+        about(
+            "Prior probability that the noise is less than a linear fit's; "
+            f"{DEFAULT_SIGMA_QUANTILE:g} if unset. Regression only."
+        ),
+    ] = None
+    min_leaf: Annotated[Count, about("Least rows in a leaf.")] = 1
+    max_leaves: Annotated[LeafCount, about("Most leaves in a tree.")] = 128
+    max_bins: Annotated[ByteBins, about("Most bins for a numeric column; splits fall between bins.")] = 255
+
+    @property
+    def kept_draws(self) -> int:
+        return self.draws or DEFAULT_DRAWS
+
+    @property
+    def sweeps_per_draw(self) -> int:
+        return self.thin or (1 if self.draws else DEFAULT_THIN)
+
+    @property
+    def sweeps(self) -> int:
+        return self.burn + self.kept_draws * self.sweeps_per_draw

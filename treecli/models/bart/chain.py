@@ -1,0 +1,118 @@
+"""Running one chain."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.families.bart import Bart
+from treecli.models.bart.blocks import WIDTH, aligned_zeros
+from treecli.models.bart.draws import Draws
+from treecli.models.bart.problem import Problem
+from treecli.models.bart.state import KEPT_NODE, LIVE_NODE, NOT_KEPT, STRUCTURES, Chain, Pool, Record, Rows
+from treecli.models.bart.sweep import run_sweeps
+from treecli.runtime.arrays import Floats
+from treecli.runtime.progress import task
+from treecli.runtime.random import stream
+
+MASKS_PER_TREE = 12  # to begin with
+RECORDED_PER_MASK = 16
+
+# A call's work is counted in passes over a row, with a sweep's other costs in the same unit.
+WORK_PER_CALL = 1e9
+WORK_PER_NODE = 2000
+WORK_PER_ROW = 500
+
+
+class Sample(NamedTuple):
+    """What a chain returns."""
+
+    draws: Draws
+    log: Floats  # as in Record
+
+
+def start_chain(problem: Problem, parameters: Bart, number: int) -> Chain:
+    """Bare roots, which share mask 0 and add up to the target's mean."""
+    rows, most_nodes = problem.rows, 2 * parameters.max_leaves - 1
+    nodes = np.zeros((parameters.trees, most_nodes), dtype=LIVE_NODE)
+    nodes["weight"][:, 0] = rows.weight[: rows.train_count].sum(dtype=np.float64)
+    nodes["value"][:, 0] = share = np.float32(problem.start / parameters.trees)
+    response = np.full_like(rows.target, 0) if problem.prior.probit else rows.target
+    residual = aligned_zeros(response.shape, np.float32)
+    residual[:] = response - (float(share) * parameters.trees + problem.latent_base)
+    return Chain(
+        nodes=nodes,
+        sizes=np.ones(parameters.trees, dtype=np.int64),
+        kept_as=np.full(parameters.trees, NOT_KEPT, dtype=np.int32),
+        response=response,
+        residual=residual,
+        precision=np.array([problem.rough_sigma**-2]),
+        random=stream(problem.seed, "chain", number),
+        draft=np.zeros(most_nodes, dtype=LIVE_NODE),
+        leaf_masks=np.zeros(most_nodes + 1, dtype=np.int32),
+        leaf_values=np.zeros(most_nodes + 1, dtype=np.float32),
+    )
+
+
+def _root_pool(rows: Rows) -> Pool:
+    present = np.zeros(len(rows.target), dtype=bool)
+    present[: rows.train_count] = present[rows.train_words * WIDTH :][: rows.watched_count] = True
+    root = np.packbits(present, bitorder="little").view(np.uint64)
+    return Pool(root[None, :], np.zeros(1, dtype=np.int32), np.zeros(1, dtype=np.int64))
+
+
+def _enlarged(pool: Pool, extra: int) -> Pool:
+    """The new masks go to the bottom of the stack, so that their memory is touched only if it is needed."""
+    count, words = pool.masks.shape
+    masks = aligned_zeros((count + extra, words), np.uint64)
+    masks[:count] = pool.masks
+    fresh = np.arange(count + extra - 1, count - 1, -1, dtype=np.int32)
+    return Pool(masks, np.concatenate([fresh, pool.free]), pool.free_count + extra)
+
+
+def _with_room(record: Record, pool: Pool) -> Record:
+    room = RECORDED_PER_MASK * len(pool.free)
+    nodes, sizes, values = np.empty(room, KEPT_NODE), np.empty(room, np.int64), np.empty(room, np.float32)
+    return record._replace(nodes=nodes, sizes=sizes, values=values)
+
+
+def _empty_record(parameters: Bart) -> Record:
+    return Record(
+        burn=parameters.burn,
+        thin=parameters.sweeps_per_draw,
+        log=np.zeros((parameters.sweeps, 5)),
+        used=np.empty((parameters.kept_draws, parameters.trees), dtype=np.int32),
+        nodes=np.empty(0, KEPT_NODE),
+        sizes=np.empty(0, np.int64),
+        values=np.empty(0, np.float32),
+        counts=np.zeros(STRUCTURES + 1, dtype=np.int64),
+    )
+
+
+def _sweeps_per_call(chain: Chain) -> int:
+    nodes, rows = int(chain.sizes.sum()) + 4 * len(chain.sizes), len(chain.residual)
+    return max(int(WORK_PER_CALL / (nodes * (rows + WORK_PER_NODE) + rows * WORK_PER_ROW)), 1)
+
+
+def advance_chain(chain: Chain, problem: Problem, parameters: Bart, label: str) -> Sample:
+    """Make all of a new chain's sweeps."""
+    pool = _enlarged(_root_pool(problem.rows), MASKS_PER_TREE * parameters.trees + len(chain.draft))
+    record = _with_room(_empty_record(parameters), pool)
+    pieces, done = [], 0
+    with task(label, parameters.sweeps) as advance:
+        while done < parameters.sweeps:
+            span = done, min(done + _sweeps_per_call(chain), parameters.sweeps)
+            done = run_sweeps(span, chain, pool, (problem.rows, problem.columns, problem.prior), record)
+            buffers = record.nodes, record.sizes, record.values
+            pieces.append([buffer[:count].copy() for buffer, count in zip(buffers, record.counts, strict=False)])
+            record.counts[:STRUCTURES] = 0
+            if done == span[0]:  # even an empty record left no room: the masks ran short
+                pool = _enlarged(pool, len(pool.free))
+                record = _with_room(record, pool)
+            advance(done - span[0])
+    nodes, sizes, values = map(np.concatenate, zip(*pieces, strict=True))
+    return Sample(Draws(nodes, sizes.astype(np.uint8), record.used, values), record.log)
+
+
+def run_chain(shared: tuple[Problem, Bart], number: int) -> Sample:
+    problem, parameters = shared
+    return advance_chain(start_chain(problem, parameters, number), problem, parameters, f"Chain {number + 1}")

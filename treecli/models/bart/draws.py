@@ -1,0 +1,121 @@
+"""Kept draws: each distinct tree structure once, and for each draw the structures that it uses and their values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.models.bart.coding import Coding, starts_of
+from treecli.models.bart.rules import CUT_BITS, MISSING_RIGHT
+from treecli.models.bart.state import KeptNodes
+from treecli.runtime.arrays import Bytes, Floats, Floats32, Ints, Ints32, Words
+from treecli.runtime.random import GOLDEN_GAMMA
+from treecli.trees.ensemble import NODE, Ensemble, Nodes, Ranks, make_ensemble
+
+
+class Draws(NamedTuple):
+    nodes: KeptNodes
+    sizes: Bytes  # [structure]: its number of nodes
+    used: Ints32  # [draw, tree]: a structure
+    values: Floats32  # for each draw, tree and leaf in turn
+
+
+class Sums(NamedTuple):
+    """Sums of leaves. The leaves of all the structures are numbered in one run."""
+
+    starts: Ints  # [sum + 1]
+    leaves: Ints32  # [term]
+    values: Floats  # [term]
+
+
+def _ranges(starts: np.ndarray, sizes: np.ndarray) -> Ints:
+    """The runs of `sizes` consecutive numbers from `starts`, joined."""
+    joined = starts_of(sizes)
+    return np.repeat(starts - joined[:-1], sizes) + np.arange(joined[-1])
+
+
+def _positions(sizes: Bytes) -> Ints:
+    """Each node's number within its structure."""
+    return _ranges(np.zeros(len(sizes), dtype=np.int64), sizes)
+
+
+def _scrambled(words: Words) -> Words:
+    for _ in range(2):
+        words = (words ^ (words >> np.uint64(32))) * GOLDEN_GAMMA
+    return words ^ (words >> np.uint64(32))
+
+
+def _structure_hashes(nodes: KeptNodes, sizes: Bytes) -> Words:
+    place = nodes["column"].astype(np.int64) << 16 | _positions(sizes) << 8 | nodes["left"]
+    return np.add.reduceat(_scrambled(_scrambled(place.view(np.uint64)) + nodes["rule"]), starts_of(sizes)[:-1])
+
+
+def pool_draws(chains: list[Draws]) -> Draws:
+    """The chains' draws in turn. Structures that recur, in any tree or chain, are merged."""
+    nodes, sizes = np.concatenate([each.nodes for each in chains]), np.concatenate([each.sizes for each in chains])
+    offsets = starts_of([len(each.sizes) for each in chains])
+    used = np.concatenate([each.used + offset for each, offset in zip(chains, offsets, strict=False)])
+    _, first, merged = np.unique(_structure_hashes(nodes, sizes), return_index=True, return_inverse=True)
+    kept = np.sort(first)  # in order of appearance, so that a draw's structures lie close together
+    return Draws(
+        nodes=nodes.take(_ranges(starts_of(sizes)[kept], sizes[kept])),
+        sizes=sizes[kept],
+        used=np.searchsorted(kept, first).astype(np.int32)[merged[used]],
+        values=np.concatenate([each.values for each in chains]),
+    )
+
+
+def leaf_counts(draws: Draws) -> Ints:
+    """[structure]"""
+    return draws.sizes.astype(np.int64) // 2 + 1
+
+
+def sums_by_draw(draws: Draws, unit: float) -> Sums:
+    counts = leaf_counts(draws)
+    leaves = _ranges(starts_of(counts)[draws.used.ravel()], counts[draws.used.ravel()])
+    return Sums(starts_of(counts[draws.used].sum(axis=1)), leaves.astype(np.int32), draws.values * np.float64(unit))
+
+
+def mean_of(sums: Sums, leaf_count: int) -> Sums:
+    """One sum, with a term for every leaf."""
+    values = np.bincount(sums.leaves, sums.values / (len(sums.starts) - 1), leaf_count)
+    return Sums(np.array([0, leaf_count]), np.arange(leaf_count, dtype=np.int32), values)
+
+
+def _set_subsets(nodes: Nodes, chosen: Ints, kept: KeptNodes, coding: Coding) -> Ranks:
+    """Spell out the rules of the `chosen` nodes as ranks, which follow those of `coding.level_codes`."""
+    ranks, filled = [coding.level_codes.astype(np.int16)], len(coding.level_codes)
+    columns = kept["column"][chosen]
+    for column in np.unique(columns):
+        here = chosen[columns == column]
+        codes = coding.level_codes[coding.level_starts[column] : coding.level_starts[column + 1]]
+        subsets, which = np.unique(kept["rule"][here], return_inverse=True)
+        nodes["slot"][here] = filled + which * len(codes)
+        nodes["missing_right"][here] = kept["rule"][here] & np.uint64(1)
+        ranks.append((subsets[:, None] >> codes & np.uint64(1)).astype(np.int16).ravel())
+        filled += len(ranks[-1])
+    nodes["threshold"][chosen] = 0.5
+    return np.concatenate(ranks)
+
+
+def _set_cuts(nodes: Nodes, chosen: Ints, kept: KeptNodes, coding: Coding) -> None:
+    """An ordered category's ranks are its codes."""
+    column, rule, by_level = kept["column"][chosen], kept["rule"][chosen], nodes["by_level"][chosen]
+    cut = (rule & CUT_BITS).astype(np.int64)
+    threshold = cut - 0.5
+    threshold[~by_level] = coding.cuts[(coding.cut_starts[column] + cut - 1)[~by_level]]
+    nodes["threshold"][chosen] = threshold
+    nodes["slot"][chosen] = coding.level_starts[column] * by_level
+    nodes["missing_right"][chosen] = (rule & MISSING_RIGHT > 0) | (coding.missing_codes[column] >= cut)
+
+
+def as_ensemble(draws: Draws, coding: Coding, values: Floats, base: float) -> Ensemble:
+    """The structures as ordinary trees, with `values` in their leaves."""
+    kept, nodes = draws.nodes, np.zeros(len(draws.nodes), dtype=NODE)
+    splits, by_subset = kept["left"] > 0, coding.by_subset[kept["column"]]
+    nodes["feature"], nodes["cover"], nodes["threshold"] = kept["column"], kept["cover"], np.nan
+    nodes["left"] = np.where(splits, kept["left"], _positions(draws.sizes))
+    nodes["by_level"] = splits & (np.diff(coding.level_starts) > 0)[kept["column"]]
+    nodes["slot"][~splits] = np.arange(len(values))
+    _set_cuts(nodes, np.flatnonzero(splits & ~by_subset), kept, coding)
+    ranks = _set_subsets(nodes, np.flatnonzero(splits & by_subset), kept, coding)
+    return make_ensemble(nodes, starts_of(draws.sizes), values[:, None].copy(), ranks, np.array([base]))

@@ -1,0 +1,184 @@
+"""A fitted BART model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treecli.data.schema import Schema
+from treecli.models.bart.blocks import WIDTH, word_count
+from treecli.models.bart.coding import MOST_SUBSET_LEVELS, Coding, encode, starts_of
+from treecli.models.bart.draws import Draws, Sums, as_ensemble, leaf_counts, mean_of, sums_by_draw
+from treecli.models.bart.evaluate import MOST_NODES, add_leaves, find_leaves
+from treecli.models.bart.mixture import mixture_limits
+from treecli.models.bart.problem import Scale
+from treecli.models.base import TreePredictor
+from treecli.models.links import apply_link
+from treecli.runtime.arrays import Floats
+from treecli.runtime.executor import run_blocks
+from treecli.trees.checks import require, require_finite, require_starts
+from treecli.trees.ensemble import Ensemble
+
+MOST_WORDS = 8  # of rows at a time
+TERMS_PER_CALL = 1 << 23  # word-terms, which bounds a call's time and memory
+
+
+def _mean_ensemble(predictor: "BartPredictor") -> Ensemble:
+    return as_ensemble(predictor.kept, predictor.coding, predictor.mean.values, predictor.scale.base)
+
+
+_BUILT_WHEN_USED: Any = cached_property(_mean_ensemble)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BartPredictor(TreePredictor):
+    """`trees` and `scores` are the posterior mean on the additive scale."""
+
+    trees: Ensemble = field(init=False, repr=False, default=_BUILT_WHEN_USED)
+    kept: Draws
+    coding: Coding
+    scale: Scale
+    burn: int
+    thin: int
+    trace: Floats  # [chain, sweep]: σ, or for classes the training rows' log loss
+    mixing: Floats  # [quantity, 2]: R-hat and effective size of the trace, then of some training rows' scores
+
+    @cached_property
+    def by_draw(self) -> Sums:
+        return sums_by_draw(self.kept, self.scale.unit)
+
+    @cached_property
+    def mean(self) -> Sums:
+        return mean_of(self.by_draw, self._leaf_count)
+
+    @cached_property
+    def _leaf_count(self) -> int:
+        return int(leaf_counts(self.kept).sum())
+
+    @property
+    def kept_trace(self) -> Floats:
+        """[chain, draw]"""
+        return self.trace[:, self.burn + self.thin - 1 :: self.thin]
+
+    def _reduce(self, x: Floats, sums: Sums, width: int, summarise: Callable[[Floats], Floats]) -> Floats:
+        """[row, width]: `summarise` of the scores [row, sum], which exist for only a block of rows at a time."""
+        codes, results = encode(self.coding, x), np.empty((x.shape[1], width))
+
+        def score(start: int, stop: int) -> None:
+            words = word_count(stop - start)
+            block = codes[:, start : start + words * WIDTH].copy()
+            leaf_masks = np.empty((words, self._leaf_count), dtype=np.uint64)
+            find_leaves(self.kept, self.coding.by_subset, block, np.empty((MOST_NODES, words), np.uint64), leaf_masks)
+            scores = np.empty((len(sums.starts) - 1, words * WIDTH))
+            add_leaves(sums, leaf_masks, scores)
+            results[start:stop] = summarise(np.add(scores[:, : stop - start].T, self.scale.base, order="C"))
+
+        run_blocks(score, len(results), WIDTH * min(max(TERMS_PER_CALL // len(sums.values), 1), MOST_WORDS))
+        return results
+
+    def _linked(self, scores: Floats) -> Floats:
+        return apply_link(self.link, scores.reshape(-1, 1))[:, -1].reshape(scores.shape)
+
+    def scores(self, x: Floats) -> Floats:
+        return self._reduce(x, self.mean, 1, lambda scores: scores)
+
+    def score_draws(self, x: Floats) -> Floats:
+        """[row, draw], on the additive scale, a chain after another."""
+        return self._reduce(x, self.by_draw, len(self.kept.used), lambda scores: scores)
+
+    def draws(self, x: Floats) -> Floats:
+        return self._reduce(x, self.by_draw, len(self.kept.used), self._linked)
+
+    def predict(self, x: Floats, offset: Floats | None = None) -> Floats:
+        """For classes the mean of the draws' probabilities, which is less extreme than that of the mean score."""
+        if self.link == "identity":
+            return self.scores(x)
+        positive = self._reduce(x, self.by_draw, 1, lambda scores: self._linked(scores).mean(axis=1, keepdims=True))
+        return np.hstack([1 - positive, positive])
+
+    def interval(self, x: Floats, level: float, predictive: bool) -> Floats:
+        """A class has no noise to add, so its interval is always that of the probability."""
+        tails = np.array([1 - level, 1 + level]) / 2
+        if predictive and self.link == "identity":
+            sigma = self.kept_trace.ravel()
+            return self._reduce(x, self.by_draw, 2, lambda scores: mixture_limits(scores, sigma, level))
+        return self._reduce(x, self.by_draw, 2, lambda scores: self._linked(np.quantile(scores, tails, axis=1).T))
+
+    def importances(self) -> dict[str, Floats]:
+        """The share of all the draws' splits that are on each column, and of their trees that split on it."""
+        kept, count = self.kept, len(self.coding.by_subset)
+        splits = kept.nodes["left"] > 0
+        structure, column = np.repeat(np.arange(len(kept.sizes)), kept.sizes)[splits], kept.nodes["column"][splits]
+        uses = np.bincount(kept.used.ravel(), minlength=len(kept.sizes))
+        by_splits = np.bincount(column, uses[structure], count)
+        structure, column = np.divmod(np.unique(structure * count + column), count)
+        by_trees = np.bincount(column, uses[structure], count)
+        return {"inclusion": by_splits / max(by_splits.sum(), 1), "tree_inclusion": by_trees / kept.used.size}
+
+    @property
+    def trace_name(self) -> str:
+        return "sigma" if self.link == "identity" else "train_logloss"
+
+    def convergence(self) -> pd.DataFrame:
+        """`quantity, r_hat, effective_size`: the trace's, and the predictions' at a typical row and the worst."""
+        r_hats, sizes = self.mixing[1:].T
+        rows = [
+            (self.trace_name, *self.mixing[0]),
+            ("prediction, median row", np.median(r_hats), np.median(sizes)),
+            ("prediction, worst row", r_hats.max(), sizes.min()),
+        ]
+        return pd.DataFrame(rows, columns=["quantity", "r_hat", "effective_size"])
+
+    def summary(self, schema: Schema) -> dict[str, str | int | float]:
+        facts: dict[str, str | int | float] = {
+            "trees": self.kept.used.shape[1],
+            "leaves per tree": len(self.kept.values) / self.kept.used.size,
+            "chains": len(self.trace),
+            "sweeps per chain": self.trace.shape[1],
+            "kept draws": len(self.kept.used),
+        }
+        if self.link == "identity":
+            facts["sigma"] = float(self.kept_trace.mean())
+        for name, r_hat, size in self.convergence().head(2).dropna().itertuples(index=False):
+            facts |= {f"R-hat ({name})": r_hat, f"effective draws ({name})": round(size)}
+        return facts
+
+    def tables(self, schema: Schema) -> dict[str, pd.DataFrame]:
+        chain, sweep = np.indices(self.trace.shape).reshape(2, -1) + 1
+        trace = {"chain": chain, "sweep": sweep, "burn_in": sweep <= self.burn, self.trace_name: self.trace.ravel()}
+        return {"convergence": self.convergence(), "trace": pd.DataFrame(trace)}
+
+    def check(self, schema: Schema) -> None:
+        require(self.link == ("probit" if schema.class_count else "identity"), "the link and the task")
+        _check_coding(self.coding, schema)
+        _check_draws(self.kept, len(schema.columns))
+        require(self.trace.ndim == 2 and self.burn >= 0 and self.thin >= 1, "the chains")
+        require(self.kept_trace.size == len(self.kept.used), "the chains")
+        require(np.isfinite(self.trace).all() and np.isfinite(self.scale).all(), "the chains")
+        require(self.mixing.ndim == 2 and self.mixing.shape[1] == 2 and len(self.mixing) > 1, "the diagnostics")
+        super().check(schema)
+
+
+def _check_coding(coding: Coding, schema: Schema) -> None:
+    count = len(schema.columns)
+    require(coding.cuts.ndim == coding.level_codes.ndim == 1, "the columns' codes")
+    require(coding.missing_codes.shape == coding.by_subset.shape == (count,), "the columns' codes")
+    require_starts(coding.cut_starts, len(coding.cuts), "the columns' cuts")
+    require(len(coding.cut_starts) == count + 1 and np.diff(coding.cut_starts).max() < 256, "the columns' cuts")
+    require_starts(coding.level_starts, len(coding.level_codes), "the levels' codes")
+    require(np.array_equal(coding.level_starts, starts_of(schema.level_counts)), "the levels' codes")
+    in_subsets = coding.level_codes[np.repeat(coding.by_subset, schema.level_counts)]
+    require(in_subsets.max(initial=0) <= MOST_SUBSET_LEVELS, "the levels' codes")
+    require(not (coding.by_subset & ((schema.level_counts == 0) | (coding.missing_codes > 0))).any(), "the codes")
+
+
+def _check_draws(kept: Draws, column_count: int) -> None:
+    """The links between nodes are checked as part of the mean's ensemble."""
+    require(kept.nodes.ndim == kept.sizes.ndim == 1 and kept.used.ndim == 2 and kept.used.size, "the draws' shapes")
+    require_starts(starts_of(kept.sizes), len(kept.nodes), "the structures' sizes", least_size=1)
+    require(kept.nodes["column"].max() < column_count, "the structures' columns")
+    require(kept.used.min() >= 0 and kept.used.max() < len(kept.sizes), "the draws' structures")
+    require_finite(kept.values, (int(leaf_counts(kept)[kept.used].sum()),), "the draws' values")
