@@ -4,6 +4,7 @@ Everything else asks a predictor for an ability, never for its family.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
@@ -13,7 +14,7 @@ from treecli.config.families import parameters_of
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.models.links import Link, apply_link, score_count
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Ints
 from treecli.trees.checks import check_ensemble, require
 from treecli.trees.ensemble import Ensemble
 from treecli.trees.predict import predict
@@ -93,6 +94,17 @@ class Posterior(Protocol):
 
     def interval(self, x: Floats, level: float, predictive: bool) -> Floats:
         """[row, 2]: limits for a new observation if `predictive`, else for what `draws` gives."""
+
+
+@runtime_checkable
+class OutOfBag(Protocol):
+    """The ability of a tree predictor whose trees each saw a sample of the rows. Its prediction is the mean
+    of the trees' leaves (each tree's weight is 1 / trees), and `trees.base` is zero."""
+
+    def out_of_bag(self, data: Dataset) -> Callable[[int], Ints] | None:
+        """A function from a tree's number to the rising positions of the rows that it did not see, drawn
+        again from the seed. None unless `data` holds exactly the training rows, in their order (without any
+        holdout), and the trees left some out."""
 
 
 class Training(NamedTuple):
