@@ -1,0 +1,20 @@
+"""The linear baseline's parameters."""
+
+from typing import Annotated
+
+from treecli.config.parameters import NonNegative, Parameters, Range, about
+
+
+class Linear(Parameters, frozen=True):
+    """Ridge, logistic or multinomial regression: the baseline that trees have to beat."""
+
+    family = "linear"
+    takes_offset = True
+
+    l2: Annotated[
+        NonNegative,
+        about(
+            "Ridge penalty on the coefficients of levels and of standardised numbers.",
+            tune=Range(0.001, 10_000, log=True),
+        ),
+    ] = 1.0
