@@ -1,0 +1,75 @@
+"""The explainable boosting machine's parameters."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from treecli.config.parameters import (
+    BinCount,
+    Count,
+    CountOrZero,
+    NonNegative,
+    Parameters,
+    Range,
+    Share,
+    TreeCount,
+    about,
+)
+from treecli.runtime.errors import UserError
+
+
+class Ebm(Parameters, frozen=True):
+    """An explainable boosting machine: a sum of one curve for each column and a few tables for pairs."""
+
+    family = "ebm"
+    takes_offset = True
+
+    interactions: Annotated[
+        CountOrZero | tuple[str, ...] | None,
+        about(
+            "How many pairs of columns to find, or the pairs themselves, as in `a & b, a & c`. "
+            "By default, those that stand out from noise.",
+            tune=[0, 5, 20, 60],
+        ),
+    ] = None
+    monotone: Annotated[
+        dict[str, Literal[-1, 0, 1]] | None,
+        about("Columns whose effect may only rise (1) or only fall (-1), as in `area:1, age:-1`."),
+    ] = None
+    bags: Annotated[
+        Annotated[int, Meta(ge=1, le=1000)] | None,
+        about("Models to average, each fitted to six sevenths of the rows. 14 by default; 1 with `trees`."),
+    ] = None
+    trees: Annotated[
+        TreeCount | None, about("Plain round-robin boosting for this many rounds, of one tree a term each.")
+    ] = None
+    early_stopping: Annotated[
+        Count | None,
+        about("Rounds without a lower held-out loss after which a bag stops. 12 by default; off with `trees`."),
+    ] = None
+    learning_rate: Annotated[
+        Share, about("Share of each tree's step that is taken.", tune=Range(0.01, 0.3, log=True))
+    ] = 0.05
+    smoothing: Annotated[
+        Annotated[int, Meta(ge=0, le=1_000_000)] | None,
+        about(
+            "First rounds, in which a term takes the mean of all its one-cut trees. 30 by default; 0 with `trees`.",
+            tune=Range(0, 100),
+        ),
+    ] = None
+    min_leaf: Annotated[Count, about("Fewest rows in a leaf.", tune=Range(2, 50, log=True))] = 4
+    l2: Annotated[NonNegative, about("Damps the steps of small leaves.", tune=Range(0.01, 100, log=True))] = 1.0
+    max_bins: Annotated[
+        BinCount | None,
+        about("Most bins for a numeric column. 1,024 by default; 256 with many classes.", tune=[32, 256, 1024]),
+    ] = None
+    pair_bins: Annotated[
+        Annotated[int, Meta(ge=2, le=255)] | None,
+        about(
+            "Most bins for a column in a pair. From 8 to 64 by default, growing with the rows.", tune=[8, 16, 32, 64]
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.trees is not None and (self.smoothing or 0) > self.trees:
+            raise UserError("The `smoothing` rounds are among the `trees` rounds, so there cannot be more of them.")

@@ -1,0 +1,143 @@
+"""The passes over a bag's rows: summing gradients by cell, taking in a change, and measuring the loss.
+
+Classifiers keep odds or probabilities and multiply them, so that a pass needs an exponential a cell, not a row.
+"""
+
+import math
+
+import numpy as np
+
+from treecli.models.ebm.lanes import LANES, add_lanes, multiply_lanes, scale_lanes
+from treecli.models.ebm.state import LOGISTIC, SOFTMAX, SQUARED, Histogram, Rows, Scratch
+from treecli.runtime.arrays import Floats
+from treecli.runtime.kernel import helper, inline, kernel
+
+LONGEST_NEWTON_STEP = 4.0  # in log-odds; beyond it the quadratic picture of the loss means nothing
+LEAST_HESSIAN = 1e-12
+LARGEST_ODDS = 1e100
+
+
+@helper
+def sum_gradients(rows: Rows, cells: np.ndarray, size: int, sums: Floats) -> None:
+    """Fill `sums` from the training rows, which lie in `size` cells."""
+    weight, error, label, flat = rows.weight, rows.error, rows.label, sums.reshape(sums.size)
+    for index in range(np.uint64(size * sums.shape[1])):
+        flat[index] = 0.0
+    training = range(np.uint64(rows.ends[1]))
+    if rows.loss == SQUARED:
+        for row in training:
+            at = np.uint64(2) * np.uint64(cells[row])
+            flat[at] += weight[row] * error[row]
+            flat[at + np.uint64(1)] += weight[row]
+    elif rows.loss == LOGISTIC:
+        for row in training:
+            at = np.uint64(2) * np.uint64(cells[row])
+            against = 1.0 / (1.0 + error[row])
+            expected = weight[row] * error[row] * against
+            flat[at] += weight[row] * label[row] - expected
+            flat[at + np.uint64(1)] += expected * against
+    else:
+        width = rows.shares.shape[1]
+        for row in training:
+            for first in range(0, width, LANES):
+                start, at = np.int64(row) * width + first, 2 * (np.int64(cells[row]) * width + first)
+                add_lanes(rows.shares, start, sums, at, np.int32(label[row] - first), weight[row])
+
+
+@helper
+def read_sums(sums: Floats, output: int, loss: int, histogram: Histogram) -> None:
+    """Copy out one output's gradients and hessians."""
+    lanes = LANES if loss == SOFTMAX else 1
+    at = np.uint64(output + output // lanes * lanes)
+    floor = 0.0 if loss == SQUARED else 1 / LONGEST_NEWTON_STEP
+    for cell in range(np.uint64(len(histogram.gradient))):
+        histogram.gradient[cell] = gradient = sums[cell, at]
+        histogram.hessian[cell] = max(sums[cell, at + np.uint64(lanes)], floor * abs(gradient)) + LEAST_HESSIAN
+
+
+@helper
+def _exponentiate(values: Floats) -> None:
+    """In place. Neighbouring cells mostly change alike."""
+    last, power = 0.0, 1.0
+    for cell in range(np.uint64(len(values))):
+        if values[cell] != last:
+            last, power = values[cell], math.exp(values[cell])
+        values[cell] = power
+
+
+@helper
+def _multiply_shares(rows: Rows, cells: np.ndarray, size: int, scratch: Scratch) -> None:
+    shares, width = rows.shares, rows.shares.shape[1]
+    for output in range(len(scratch.changes)):
+        _exponentiate(scratch.changes[output, :size])
+        for cell in range(size):
+            scratch.factors[cell, output] = scratch.changes[output, cell]
+    for row in range(len(cells)):
+        total = np.float32(0.0)
+        for first in range(0, width, LANES):
+            total += multiply_lanes(shares, row * width + first, scratch.factors, np.int64(cells[row]) * width + first)
+        for first in range(0, width, LANES):
+            scale_lanes(shares, row * width + first, np.float32(1.0) / total)
+
+
+@helper
+def take_in(rows: Rows, cells: np.ndarray, size: int, scratch: Scratch) -> None:
+    """Bring every row up to date with `scratch.changes`, which this spoils."""
+    error, change = rows.error, scratch.changes[0, :size]
+    if rows.loss == SQUARED:
+        for row in range(np.uint64(len(cells))):
+            error[row] -= change[cells[row]]
+    elif rows.loss == LOGISTIC:
+        _exponentiate(change)
+        for row in range(np.uint64(len(cells))):
+            error[row] = min(error[row] * change[cells[row]], LARGEST_ODDS)
+    else:
+        _multiply_shares(rows, cells, size, scratch)
+
+
+@inline
+def _judge(rows: Rows, row: int) -> tuple[float, bool, float, float]:
+    """The probability of the row's own class, whether another is likelier, the squared gradient, the hessian."""
+    if rows.loss == LOGISTIC:
+        odds = rows.error[row]
+        own = (odds if rows.label[row] else 1.0) / (1.0 + odds)
+        return own, (odds > 1.0) != (rows.label[row] == 1), (1 - own) ** 2, own * (1 - own)
+    own, likeliest, squares = np.float64(rows.shares[row, rows.label[row]]), 0.0, 0.0
+    for output in range(np.uint64(rows.shares.shape[1])):
+        share = np.float64(rows.shares[row, output])
+        likeliest = max(likeliest, share)
+        squares += share * share
+    return own, likeliest > own, 1 - 2 * own + squares, 1 - squares
+
+
+@helper
+def _measure_part(rows: Rows, start: int, stop: int, result: Floats) -> None:
+    total, loss, wrong, squares, hessians = 0.0, 0.0, 0.0, 0.0, 0.0
+    product = 1.0  # of probabilities whose logarithm is still owed: one for many rows of weight 1
+    for row in range(np.uint64(start), np.uint64(stop)):
+        weight = rows.weight[row]
+        if rows.loss == SQUARED:
+            square, hessian = rows.error[row] ** 2, 1.0
+            loss += weight * square
+        else:
+            own, is_wrong, square, hessian = _judge(rows, row)
+            wrong += weight * is_wrong
+            if weight == 1.0 and product > 1e-200:
+                product *= max(own, 1e-15)
+            else:
+                loss -= weight * math.log(max(own, 1e-15))
+                if product <= 1e-200:
+                    loss, product = loss - math.log(product), 1.0
+        total += weight
+        squares += weight * weight * square
+        hessians += weight * hessian
+    result[0] = (loss - math.log(product)) / total
+    result[1] = wrong / total
+    result[2] = max(squares, 0.0) / max(hessians, LEAST_HESSIAN)
+
+
+@kernel
+def measure(rows: Rows, results: Floats) -> None:
+    """Fill `results[part]` with the mean loss, the error rate and `Pace.noise`; the first two are NaN without rows."""
+    for part in range(len(results)):
+        _measure_part(rows, rows.ends[part], rows.ends[part + 1], results[part])
