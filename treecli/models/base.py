@@ -114,6 +114,7 @@ class Training(NamedTuple):
     seed: int
     valid: Dataset | None = None  # scored for the log; it must not steer the fit…
     may_stop_on_valid: bool = False  # …unless this is set and the user asked for early stopping
+    is_inner: bool = False  # a fold or trial: work that changes no prediction may be left out
 
 
 class HeldOut(NamedTuple):

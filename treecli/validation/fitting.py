@@ -15,8 +15,8 @@ from treecli.runtime.random import derive_seed
 
 
 def fit_family(config: Config, training: Training) -> Fit:
-    """The fold column belongs to the outer split, so families never see it."""
-    if training.data.fold is not None:
+    """The fold column belongs to the outer split, so a family sees it only by asking, and never within one."""
+    if training.data.fold is not None and (training.is_inner or not config.model.takes_fold_column):
         training = training._replace(data=replace(training.data, fold=None))
     return family_module(config.model.family).fit(training, config.model)
 
@@ -24,7 +24,7 @@ def fit_family(config: Config, training: Training) -> Fit:
 def refit(config: Config, data: Dataset, watched: Dataset | None = None) -> Fit:
     """A quiet fit for folds, trials and the like. `watched` rows are scored in the log and steer nothing."""
     with muted():
-        return fit_family(config, Training(data, config.seed, watched))
+        return fit_family(config, Training(data, config.seed, watched, is_inner=True))
 
 
 def split_holdout(data: Dataset, config: Config) -> tuple[Dataset, Dataset | None]:
