@@ -1,0 +1,128 @@
+"""CART as R's rpart grows it: one binary tree, its subtrees, and their cross-validated errors."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from treecli.config.families.cart import Cart
+from treecli.data.dataset import Dataset
+from treecli.data.splits import Split, make_folds, most_folds
+from treecli.metrics import log_entries
+from treecli.models.base import Fit, HeldOut, Training
+from treecli.models.cart import pruning
+from treecli.models.cart.growth import Grown, Job, Problem, grow, make_problem, root_risk
+from treecli.models.cart.predictor import CartTree, make_predictor
+from treecli.models.cart.tree import finish, node_values, stretches
+from treecli.runtime.arrays import Bools, Floats
+from treecli.runtime.errors import UserError
+from treecli.runtime.jobs import run_jobs
+from treecli.runtime.progress import note, warn
+from treecli.runtime.random import derive_seed
+
+PREDICTOR = CartTree
+
+
+def _rows_with_a_value(data: Dataset) -> Bools:
+    is_usable = ~np.isnan(data.x).all(axis=0)
+    if not is_usable.any():
+        return ~is_usable
+    if count := np.count_nonzero(~is_usable):
+        warn(f"{count:,} row(s) have no value in any feature, so the tree is grown without them.")
+    return is_usable
+
+
+def _folds(training: Training, count: int, is_usable: Bools) -> list[Split]:
+    data = training.data
+    if not count:
+        return []
+    if (most := most_folds(data)) < 2:
+        warn("These rows cannot be dealt into folds, so the tree has no cross-validated error.")
+        return []
+    splits = make_folds(data, min(count, most), derive_seed(training.seed, "xval"))
+    splits = [Split(train[is_usable[train]], test[is_usable[test]]) for train, test in splits]
+    return [split for split in splits if len(split.train) and len(split.test)]
+
+
+def _grow_all(problem: Problem, is_usable: Bools, splits: list[Split]) -> list[Grown]:
+    """The tree, then its folds' trees, whose alphas shrink with their weight."""
+    rows = np.flatnonzero(is_usable)
+    alpha, weight = problem.parameters.cp * root_risk(problem, rows), problem.weight[rows].sum()
+    jobs = [Job(split, float(alpha * (problem.weight[split.train].sum() / weight)), True) for split in splits]
+    return run_jobs(grow, problem, [Job(Split(rows, rows[:0]), alpha, False), *jobs], "cart trees")
+
+
+def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:
+    if parameters.max_leaves:
+        subtrees = subtrees[: pruning.row_by_leaves(subtrees, parameters.max_leaves) + 1]
+    if parameters.rule:
+        return pruning.row_by_rule(subtrees["xerror"], subtrees["xstd"], parameters.rule)
+    return len(subtrees) - 1
+
+
+def _held_out(problem: Problem, folds: list[Grown], alpha: float) -> HeldOut:
+    """Each row's prediction by its fold's tree, pruned at `alpha` per unit of weight."""
+    predicted = np.full((len(problem.weight), max(problem.classes, 1)), np.nan)
+    for tree, held in folds:
+        is_kept, is_inner = pruning.surviving(tree.nodes, alpha * tree.nodes["weight"][0])
+        leaves = tree.nodes[is_kept & ~is_inner]
+        sizes = leaves["held_stop"] - leaves["held_start"]
+        values = node_values(tree, problem)[is_kept & ~is_inner]
+        predicted[held[stretches(leaves["held_start"], sizes)]] = values.repeat(sizes, axis=0)
+    return HeldOut("valid", predicted)
+
+
+def _why_no_split(root: np.void, problem: Problem) -> str:
+    parameters, rows = problem.parameters, root["stop"]
+    if root["left"]:
+        return f"pruning by {'max_leaves' if not parameters.rule else 'rule=' + parameters.rule} left only the root."
+    if root["risk"] == 0:
+        return "the target has one value."
+    if rows < max(parameters.least_split, 2 * parameters.least_leaf):
+        sizes = f"min_split={parameters.least_split} and min_leaf={parameters.least_leaf}"
+        return f"{rows:,} rows are too few for {sizes}. Lower them."
+    if root["visits"] == 1 and parameters.cp < 1:
+        return f"no column parts the rows usefully with min_leaf={parameters.least_leaf} on each side."
+    if problem.classes and parameters.risk != "brier":
+        return (
+            f"no branch lowers the misclassification by cp={parameters.cp:g}, as is common when one class is rare. "
+            "Set risk=brier to prune on probabilities, or lower cp."
+        )
+    return f"no branch lowers the error by cp={parameters.cp:g}. Lower cp."
+
+
+def _log(training: Training, predictor: CartTree, fitted: Floats, held_out: HeldOut | None) -> dict[str, Floats]:
+    data, valid = training.data, training.valid
+    entries = log_entries("train", data.y, fitted, data.weight)
+    if valid is not None:
+        entries |= log_entries("valid", valid.y, predictor.predict(valid.x), valid.weight)
+    elif held_out:
+        known = ~np.isnan(held_out.predicted[:, 0])
+        entries |= log_entries("valid", data.y[known], held_out.predicted[known], data.weight[known])
+    return {name: np.array([value]) for name, value in entries.items()}
+
+
+def _check_task(parameters: Cart, data: Dataset) -> None:
+    if parameters.implied_task() not in (None, data.schema.target.task):
+        name = "criterion" if parameters.criterion else "risk"
+        raise UserError(f"{name}={getattr(parameters, name)} does not suit {data.schema.target.task}. Leave it out.")
+
+
+def fit(training: Training, parameters: Cart) -> Fit:
+    data = training.data
+    _check_task(parameters, data)
+    if training.is_inner:
+        parameters = replace(parameters, competitors=0, xval=parameters.xval if parameters.rule else 0)
+    problem, is_usable = make_problem(data, parameters), _rows_with_a_value(data)
+    (grown, _), *folds = _grow_all(problem, is_usable, _folds(training, parameters.xval, is_usable))
+    root, subtrees = grown.nodes[0], pruning.make_cp_rows(grown.nodes, parameters.cp)
+    if folds:
+        pruning.add_held_out_errors(subtrees, root, folds, sum(problem.weight[fold.held].sum() for fold in folds))
+    chosen = _chosen_row(subtrees, parameters)
+    whole = make_predictor(finish(grown, problem), subtrees, len(data.x), parameters.risk == "brier")
+    predictor = whole.pruned(subtrees["nsplit"][chosen] + 1)
+    if chosen == 0:
+        warn(f"The tree has no split: {_why_no_split(root, problem)}")
+    elif parameters.rule or parameters.max_leaves:
+        note(f"Pruned from {len(whole.trees.values):,} leaves to {len(predictor.trees.values):,}.")
+    held_out = _held_out(problem, folds, pruning.typical_alphas(subtrees, root)[chosen]) if folds else None
+    fitted = predictor.predict(data.x)
+    return Fit(predictor, _log(training, predictor, fitted, held_out), fitted, held_out)

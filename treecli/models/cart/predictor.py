@@ -1,0 +1,151 @@
+"""A fitted CART tree, and what it can say of itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treecli.data.schema import Schema
+from treecli.metrics import METRICS
+from treecli.models.base import TreePredictor
+from treecli.models.cart.pruning import CpRows, row_by_leaves
+from treecli.models.cart.records import LEFT, RIGHT, Record
+from treecli.models.cart.tree import Tree, as_ensemble, cut_back, surrogate_positions
+from treecli.models.outline import Branch, comparison, membership, node_table
+from treecli.runtime.arrays import Floats
+from treecli.trees.checks import require, require_finite
+
+SPLIT_COLUMNS = "node role feature rule improvement share n missing agreement adjusted routed".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True, eq=False)
+class CartTree(TreePredictor):
+    tree: Tree
+    subtrees: CpRows
+    column_count: int
+    brier: bool  # the risks are Brier scores, not misclassified weight
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        nodes, values, splits, ranks = self.tree
+        require(nodes.ndim == splits.ndim == ranks.ndim == self.subtrees.ndim == 1, "the arrays' shapes")
+        require(self.column_count == len(schema.columns), "the columns")
+        require_finite(values, (len(self.trees.nodes), len(self.trees.base)), "the nodes' values")
+        counts = np.array([nodes[name] for name in ("first_split", "competitors", "surrogates")])
+        require(((counts >= 0) & (counts <= len(splits))).all(), "the nodes' splits")
+        require((counts.sum(axis=0) + (nodes["left"] > 0) <= len(splits)).all(), "the nodes' splits")
+        require(counts[1:].sum() + np.count_nonzero(nodes["left"]) == len(splits), "the nodes' splits")
+        levels = schema.level_counts[splits["feature"]]
+        require(
+            ((levels > 0) == splits["by_level"]).all() and (splits["slot"] + levels <= len(ranks)).all(), "the splits"
+        )
+        for stored, derived in zip(self.trees, as_ensemble(self.tree), strict=True):
+            require(np.asarray(stored).tobytes() == np.asarray(derived).tobytes(), "the tree's two forms")
+        sizes = self.subtrees["nsplit"]
+        require(sizes[0] == 0 and (np.diff(sizes) > 0).all() and sizes[-1] == len(nodes) // 2, "the CP table's rows")
+
+    def cp_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.subtrees)
+
+    def pruned(self, leaves: int) -> "CartTree":
+        rows = self.subtrees[: row_by_leaves(self.subtrees, leaves) + 1]
+        return make_predictor(cut_back(self.tree, rows["cp"][-1]), rows, self.column_count, self.brier)
+
+    def errors(self) -> dict[str, dict[str, float]]:
+        root, last = self.tree.nodes[0], self.subtrees[-1]
+        found = {}
+        for part, relative in (("valid", last["xerror"]), ("train", last["rel_error"])):
+            if not np.isnan(relative):
+                found[part] = self._risk_as_metrics(float(relative), float(root["risk"] / root["weight"]))
+        if (classes := self.tree.values.shape[1]) > 1:  # each leaf and class stands for its rows
+            is_leaf = self.tree.nodes["left"] == 0
+            shares = self.tree.values[is_leaf]
+            weight = (shares * self.tree.nodes["weight"][is_leaf, None]).ravel()
+            rows = (np.tile(np.arange(classes), len(shares)) * 1.0, shares.repeat(classes, axis=0), weight)
+            found["train"] = {
+                each.name: each.compute(*(a[weight > 0] for a in rows)) for each in METRICS["classification"]
+            }
+        return found
+
+    def _risk_as_metrics(self, relative: float, root_loss: float) -> dict[str, float]:
+        outputs, loss = self.tree.values.shape[1], relative * root_loss
+        if outputs == 1:
+            return {"rmse": loss**0.5, "r2": 1 - relative}
+        return {"brier": loss / 2 if outputs == 2 else loss} if self.brier else {"accuracy": 1 - loss}
+
+    def importances(self) -> dict[str, Floats]:
+        """A split earns its improvement, and each of its surrogates that times its adjusted agreement."""
+        inner = self.tree.nodes[self.tree.nodes["left"] > 0]
+        own, surrogates = self.tree.splits[inner["first_split"]], self.tree.splits[surrogate_positions(inner)]
+        earned = own["score"].repeat(inner["surrogates"]) * surrogates["adjusted"]
+        primary = np.bincount(own["feature"], own["score"], self.column_count).astype(np.float64)
+        return {
+            "impurity": primary + np.bincount(surrogates["feature"], earned, self.column_count),
+            "primary": primary,
+        }
+
+    def summary(self, schema: Schema) -> dict[str, str | int | float]:
+        return {"leaves": len(self.trees.values), "depth": int(self.trees.depths[0])}
+
+    def tables(self, schema: Schema) -> dict[str, pd.DataFrame]:
+        complexities = [self.tree.nodes["complexity"][index] or np.nan for index, _, _ in self._walk()]
+        counts = dict.fromkeys(("n", "missing", "routed"), "Int64")
+        return {
+            "cp": self.cp_table(),
+            "nodes": node_table(self.outline(schema), schema).assign(complexity=complexities),
+            "splits": pd.DataFrame(self._split_rows(schema), columns=SPLIT_COLUMNS).astype(counts),
+        }
+
+    def _walk(self) -> Iterator[tuple[int, int, int]]:
+        """(node, its number, its parent) in rpart's order: node k's children are 2k, of the lower mean, and 2k + 1."""
+        waiting = [(0, 1, -1)]
+        while waiting:
+            yield (visit := waiting.pop())
+            index, number, _ = visit
+            if left := int(self.tree.nodes["left"][index]):
+                first = int(self.tree.splits["right_first"][self.tree.nodes["first_split"][index]])
+                waiting += [(left + 1 - first, 2 * number + 1, index), (left + first, 2 * number, index)]
+
+    def _condition(self, split: Record, side: int, schema: Schema) -> str:
+        column = schema.columns[split["feature"]]
+        if not split["by_level"]:
+            return comparison(column, float(split["threshold"]), below=side == LEFT)
+        ranks = self.tree.ranks[split["slot"] : split["slot"] + len(column.levels)]
+        return membership(column, np.flatnonzero(ranks == side))
+
+    def outline(self, schema: Schema) -> list[Branch]:
+        branches = []
+        for index, number, parent in self._walk():
+            node, way_in = self.tree.nodes[index], ("", "", False)
+            if index:
+                above = self.tree.nodes[parent]
+                split, side = self.tree.splits[above["first_split"]], index - above["left"]
+                name = schema.columns[split["feature"]].name
+                way_in = (name, self._condition(split, side, schema), bool(above["missing_right"] == side))
+            place = (number, number // 2 or None, number.bit_length() - 1)
+            sizes = (int(node["rows"]), float(node["weight"]), float(node["risk"]))
+            branches.append(Branch(*place, *way_in, *sizes, self.tree.values[index], not node["left"]))
+        return branches
+
+    def _split_rows(self, schema: Schema) -> Iterator[dict[str, Any]]:
+        """Each rule is the one for the first child. `share` is rpart's `improve` for a numeric target."""
+        for index, number, _ in self._walk():
+            node = self.tree.nodes[index]
+            roles = ["primary"] * bool(node["left"])
+            roles += ["competitor"] * int(node["competitors"]) + ["surrogate"] * int(node["surrogates"])
+            for role, split in zip(roles, self.tree.splits[node["first_split"] :], strict=False):
+                name = schema.columns[split["feature"]].name
+                condition = self._condition(split, RIGHT if split["right_first"] else LEFT, schema)
+                row = {"node": number, "role": role, "feature": name, "rule": f"{name} {condition}"}
+                if role == "surrogate":
+                    yield row | {"agreement": split["score"], "adjusted": split["adjusted"], "routed": split["rows"]}
+                else:
+                    share = np.nan if schema.class_count else split["score"] / node["risk"]
+                    counts = {"n": split["rows"], "missing": node["rows"] - split["rows"]}
+                    yield row | {"improvement": split["score"], "share": share} | counts
+
+
+def make_predictor(tree: Tree, subtrees: CpRows, column_count: int, brier: bool) -> CartTree:
+    return CartTree("identity", as_ensemble(tree), tree, subtrees, column_count, brier)
