@@ -39,17 +39,18 @@ def _step(trees: Ensemble, root: np.uint64, at: np.uint32, x: Floats, row: np.ui
 
 @inline
 def _descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
-    root, first_row, at, moving = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at, lanes.moving
+    root, first_row, at = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at
     for lane in range(np.uint64(count)):
         at[lane] = _step(trees, root, np.uint32(0), x, first_row + lane, plain)
     for _ in range(1, min(trees.depths[tree], LOCKSTEP_LEVELS)):
         for lane in range(np.uint64(count)):
             at[lane] = _step(trees, root, at[lane], x, first_row + lane, plain)
-    if trees.depths[tree] <= LOCKSTEP_LEVELS:
-        return
+
+
+@inline
+def _descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
+    root, first_row, at, moving = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at, lanes.moving
     active = np.uint64(count)
-    for lane in range(active):
-        moving[lane] = lane
     while active:
         kept = np.uint64(0)
         for position in range(active):
@@ -62,12 +63,25 @@ def _descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lane
 
 
 @helper
+def descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
+    """Like `descend`, for the first `count` lanes of `lanes.moving`, each from where it is."""
+    if plain:
+        _descend_moving(trees, tree, x, first, count, lanes, True)
+    else:
+        _descend_moving(trees, tree, x, first, count, lanes, False)
+
+
+@helper
 def descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
     """Leave in `lanes.at` the leaves that `count` rows reach. `plain` promises numeric splits and no NaN."""
     if plain:  # a constant lets the compiler drop the general rule from this copy of the loops
         _descend(trees, tree, x, first, count, lanes, True)
     else:
         _descend(trees, tree, x, first, count, lanes, False)
+    if trees.depths[tree] > LOCKSTEP_LEVELS:
+        for lane in range(count):
+            lanes.moving[lane] = lane
+        descend_moving(trees, tree, x, first, count, lanes, plain)
 
 
 @helper

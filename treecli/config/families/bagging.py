@@ -1,0 +1,35 @@
+"""Bagging's parameters, which a forest shares."""
+
+from typing import Annotated
+
+from treecli.config.parameters import BinCount, Count, Parameters, Range, Share, TreeCount, about
+
+DEFAULT_BINS = 4095
+
+
+class Bagging(Parameters, frozen=True):
+    """The mean of deep trees, each grown on a random sample of the rows."""
+
+    family = "bagging"
+
+    trees: Annotated[TreeCount, about("The number of trees.")] = 500
+    min_split: Annotated[
+        Count | None,
+        about(
+            "Fewest rows, repeats counted, in a node that may be split: 2 for classes, 6 for numbers.",
+            tune=Range(2, 60, log=True),
+        ),
+    ] = None
+    min_leaf: Annotated[Count, about("Fewest rows, repeats counted, in a leaf.", tune=Range(1, 20, log=True))] = 1
+    max_depth: Annotated[Count | None, about("Most splits from root to leaf; no limit by default.")] = None
+    max_leaves: Annotated[Count | None, about("Most leaves in a tree; the best splits are made first.")] = None
+    subsample: Annotated[
+        Share | None,
+        about("Rows drawn for a tree, as a share: 1 with replacement, 0.632 without.", tune=Range(0.3, 0.95)),
+    ] = None
+    replace: Annotated[bool, about("Draw rows with replacement.", tune=[True, False])] = True
+    balanced: Annotated[bool, about("Draw from every class as many rows as from the rarest.")] = False
+    max_bins: Annotated[BinCount, about("Most distinct values kept of a numeric column.")] = DEFAULT_BINS
+
+    def implied_task(self) -> str | None:
+        return "classification" if self.balanced else None

@@ -1,0 +1,176 @@
+"""Bagging: the mean of trees grown on samples of the rows, measured on the rows that each left out."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.families.bagging import Bagging
+from treecli.config.parameters import LARGEST_COUNT
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
+from treecli.data.splits import make_holdout, most_folds, units
+from treecli.metrics import LEAST_PROBABILITY
+from treecli.models.base import Fit, HeldOut, Training, TreePredictor
+from treecli.runtime.arrays import Bytes, Floats, Ints
+from treecli.runtime.errors import UserError
+from treecli.runtime.jobs import run_jobs
+from treecli.runtime.limits import require_memory
+from treecli.runtime.progress import note, warn
+from treecli.trees.bags import Bags, Sampling, tree_seeds
+from treecli.trees.checks import require
+from treecli.trees.ensemble import concatenate
+from treecli.trees.staged import Staged, pack_rows, staged_mean
+from treecli.trees.weighted.grower import Grower, Prepared, Trees, prepare
+from treecli.trees.weighted.state import Limits
+
+ROWS_PER_BATCH = 1 << 19  # over all its trees
+MOST_TREES_PER_BATCH = 25
+SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
+LATEST_SHARE = 0.2  # of rows in time order, that stand in for those out of bag
+
+
+@dataclass(frozen=True, eq=False)
+class BaggedPredictor(TreePredictor):
+    impurity: Floats  # [column]: the decrease of squared error or of rows × Gini impurity, averaged over trees
+    mtry: int
+    sampling: Sampling
+    rows_digest: str
+
+    def importances(self) -> dict[str, Floats]:
+        return {"impurity": self.impurity}
+
+    def summary(self, schema: Schema) -> dict[str, str | int | float]:
+        count = len(self.trees.depths)
+        return {
+            "trees": count,
+            "columns tried at each split": self.mtry,
+            "mean leaves": round((len(self.trees.nodes) / count + 1) / 2, 1),
+            "mean depth": round(float(self.trees.depths.mean()), 1),
+        }
+
+    def out_of_bag(self, data: Dataset) -> Callable[[int], Ints] | None:
+        if data.time is not None or _digest(data) != self.rows_digest:
+            return None
+        bags = Bags(data, self.sampling)
+        return (lambda tree: np.flatnonzero(bags.counts(range(tree, tree + 1)) == 0)) if bags.leave_rows_out else None
+
+    def check(self, schema: Schema) -> None:
+        super().check(schema)
+        require(self.link == "identity" and len(self.trees.depths), "the trees")
+        require(self.impurity.shape == (len(schema.columns),) and (self.impurity >= 0).all(), "the importances")
+        require(0 < self.sampling.share <= 1 and (schema.class_count or not self.sampling.balanced), "the bags")
+
+
+PREDICTOR = BaggedPredictor
+
+
+class Plan(NamedTuple):
+    """What every batch of trees is given."""
+
+    prepared: Prepared
+    limits: Limits
+    weight: Floats
+    bags: Bags
+    tree_count: int
+
+
+def _digest(data: Dataset) -> str:
+    """Differs unless the rows, their order and their groups are the same."""
+    return data.derived(
+        "ordered digest", lambda: hashlib.sha256(data.row_hashes() + units(data).view("u8")).hexdigest()
+    )
+
+
+def _grow_batch(plan: Plan, batch: range) -> tuple[Trees, Bytes]:
+    counts = plan.bags.counts(batch)
+    grown = Grower(plan.prepared, plan.limits).grow(counts, plan.weight, tree_seeds(plan.bags.seed, "tree", batch))
+    left_out = pack_rows(counts == 0)
+    size = sum(part.nbytes for part in (*grown.ensemble, left_out) if isinstance(part, np.ndarray))
+    require_memory(
+        size / len(batch) * plan.tree_count,
+        f"{plan.tree_count:,} such trees",
+        "Set fewer trees, or smaller ones with min_leaf, max_depth or subsample.",
+    )
+    return grown, left_out
+
+
+def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> tuple[BaggedPredictor, Bytes]:
+    """The model, and which rows each tree left out."""
+    min_split = max(parameters.min_split or (2 if data.schema.class_count else 6), 2 * parameters.min_leaf)
+    depth, count = parameters.max_depth or LARGEST_COUNT, parameters.trees
+    limits = Limits(mtry, min_split, parameters.min_leaf, depth, parameters.max_leaves or 0)
+    plan = Plan(prepare(data, parameters.max_bins), limits, data.weight, Bags(data, sampling), count)
+    size = max(min(ROWS_PER_BATCH // len(data), MOST_TREES_PER_BATCH, count // 16), 1)
+    batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    results = run_jobs(_grow_batch, plan, batches, "Growing trees")
+    impurity = np.sum([grown.gains / count for grown, _ in results], axis=0)
+    left_out, parts = np.concatenate([bits for _, bits in results]), [grown.ensemble for grown, _ in results]
+    results.clear()  # lets `concatenate` free each part
+    trees = concatenate(parts)._replace(tree_weights=np.full(count, 1 / count))
+    return BaggedPredictor("identity", trees, impurity, mtry, sampling, _digest(data)), left_out
+
+
+def _curves(part: str, staged: Staged) -> dict[str, Floats]:
+    if staged.predicted.shape[1] == 1:
+        return {f"{part}_rmse": staged.losses}
+    return {f"{part}_logloss": staged.losses, f"{part}_error": staged.error_rates}
+
+
+def _predict_latest(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> tuple[HeldOut, Staged] | None:
+    """Rows out of bag lie among and before those in it, which flatters a model meant for later rows."""
+    if most_folds(data) < 1 or not len((split := make_holdout(data, LATEST_SHARE, sampling.seed)).test):
+        return None
+    note(
+        f"Out-of-bag error would look back in time, so the error is that on the latest {len(split.test):,} rows "
+        "of trees grown on the earlier ones. The model itself uses all rows."
+    )
+    earlier = _grow(data.take(split.train), parameters, mtry, sampling)[0]
+    staged = staged_mean(earlier.trees, data.take(split.test), None, LEAST_PROBABILITY)
+    predicted = np.full((len(data), staged.predicted.shape[1]), np.nan)
+    predicted[split.test] = staged.predicted
+    return HeldOut("valid", predicted), staged
+
+
+def _warn_of_shift(data: Dataset, predicted: Floats) -> None:
+    rates = np.bincount(data.y.astype(np.int64), data.weight) / data.weight.sum()
+    rarest, known = int(np.argmin(np.where(rates > 0, rates, np.inf))), ~np.isnan(predicted[:, 0])
+    mean = np.average(predicted[known, rarest], weights=data.weight[known])
+    warn(
+        f"Balanced sampling shifts probabilities toward rare classes: the mean prediction for "
+        f"{data.schema.target.classes[rarest]!r} is {mean:.3g}, and its base rate is {rates[rarest]:.3g}."
+    )
+
+
+def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
+    data = training.data
+    if parameters.balanced and not data.schema.class_count:
+        raise UserError("balanced draws equally from each class, and the target is numeric. Leave it out.")
+    share = parameters.subsample or (1.0 if parameters.replace else SHARE_WITHOUT_REPLACEMENT)
+    sampling = Sampling(training.seed, share, parameters.replace, parameters.balanced)
+    log, held_out = {}, None
+    if (
+        data.time is not None
+        and training.valid is None
+        and (latest := _predict_latest(data, parameters, mtry, sampling))
+    ):
+        held_out, log = latest[0], _curves("valid", latest[1])
+    predictor, left_out = _grow(data, parameters, mtry, sampling)
+    if data.time is None and left_out.any():
+        staged = staged_mean(predictor.trees, data, left_out, LEAST_PROBABILITY)
+        held_out, log = HeldOut("oob", staged.predicted), _curves("oob", staged)
+    if training.valid is not None:
+        log |= _curves("valid", staged_mean(predictor.trees, training.valid, None, LEAST_PROBABILITY))
+    fitted = None
+    if held_out is None and training.valid is None:
+        staged = staged_mean(predictor.trees, data, None, LEAST_PROBABILITY)
+        fitted, log = staged.predicted, _curves("train", staged)
+    if parameters.balanced:
+        _warn_of_shift(data, held_out.predicted if held_out else predictor.predict(data.x))
+    return Fit(predictor, log, fitted, held_out)
+
+
+def fit(training: Training, parameters: Bagging) -> Fit:
+    return fit_bagged(training, parameters, len(training.data.x))

@@ -1,0 +1,146 @@
+"""The Python side of growing: it lays out the rows, hands the kernel its memory, and collects the trees."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.data.binning import bin_columns
+from treecli.data.dataset import Dataset
+from treecli.runtime.arrays import Floats, Words
+from treecli.runtime.executor import checkpoint
+from treecli.runtime.vectors import WIDTH
+from treecli.trees.ensemble import NODE, Ensemble, make_ensemble
+from treecli.trees.weighted.growth import grow
+from treecli.trees.weighted.state import (
+    MOST_CELLS,
+    SAMPLE,
+    TALLY,
+    WAITING,
+    Batch,
+    Grown,
+    Levels,
+    Limits,
+    Search,
+    Table,
+    Work,
+)
+
+CACHE_LINE = 64
+LEAST_WEIGHT = 1e-60  # relative to the greatest; scores multiply three weights
+
+
+class Prepared(NamedTuple):
+    """A dataset as the grower needs it."""
+
+    table: Table
+    target_unit: float
+
+
+class Trees(NamedTuple):
+    ensemble: Ensemble  # leaves hold means, or the classes' shares
+    gains: Floats  # [column]: the decrease of squared error or of weight × Gini impurity, over all the trees
+
+
+def _prepare(data: Dataset, max_bins: int) -> Prepared:
+    level_counts, classes = data.schema.level_counts, data.schema.class_count
+    bins = bin_columns(data.x, level_counts, max_bins)
+    bins = bins._replace(codes=_by_row(bins.codes))
+    unit = 1.0 if classes else math.ldexp(0.5, math.frexp(np.abs(data.y).max())[1])
+    order = np.argsort(data.y, kind="stable") if classes > 2 else np.arange(len(data))
+    return Prepared(Table(bins, data.x, data.y / unit, order, classes, np.append(0, np.cumsum(level_counts))), unit)
+
+
+def _by_row(codes: np.ndarray) -> np.ndarray:
+    """A copy in Fortran order. A single row or column is doubled, or numba would type it as C order."""
+    copy = np.empty(np.maximum(codes.shape, 2), dtype=np.uint16, order="F")
+    copy[:] = codes
+    return copy
+
+
+def prepare(data: Dataset, max_bins: int) -> Prepared:
+    return data.derived(("weighted trees", max_bins), lambda: _prepare(data, max_bins))
+
+
+def _vectors(count: int) -> Floats:
+    """Zeros [count, lane], with no vector across two cache lines."""
+    room = np.zeros((count + 1) * WIDTH)
+    start = -room.ctypes.data % CACHE_LINE // room.itemsize
+    return room[start : start + count * WIDTH].reshape(count, WIDTH)
+
+
+def _scratch(table: Table) -> tuple[Work, Search, Levels]:
+    (columns, rows), classes = table.x.shape, table.class_count
+    cuts, most_levels = MOST_CELLS + 1, table.bins.level_counts.max()
+    work = Work(
+        samples=np.empty((2, rows + 1), dtype=SAMPLE),
+        queue=np.empty(rows + 1, dtype=WAITING),
+        tally=np.zeros(1, dtype=TALLY),
+        random=np.empty(1, dtype=np.uint64),
+        pure_slots=np.empty(classes, dtype=np.int64),
+    )
+    search = Search(
+        codes=np.empty((rows, WIDTH), dtype=np.uint16),
+        weights=np.empty(rows),
+        counts=np.empty(rows),
+        responses=np.empty(rows),
+        class_ends=np.empty(classes + 1, dtype=np.int64),
+        limits=_vectors(cuts),
+        cells=_vectors(cuts),
+        sums=_vectors(cuts),
+        left_weights=_vectors(cuts),
+        squares=_vectors(4 * cuts),
+        columns=np.empty(columns, dtype=np.int64),
+    )
+    levels = Levels(
+        ranks=np.empty(table.level_starts[-1], dtype=np.int16),
+        slots=np.empty(columns, dtype=np.int64),
+        sums=np.empty(most_levels),
+        weights=np.empty(most_levels),
+        class_scores=np.empty(classes if classes > 2 else 0),
+        shuffled=np.empty(rows, dtype=np.int64),
+    )
+    return work, search, levels
+
+
+class Grower:
+    """Grows trees on one thread."""
+
+    def __init__(self, prepared: Prepared, limits: Limits) -> None:
+        table, self.target_unit = prepared
+        if table.bins.level_counts.max() > 2:  # every tree writes its own order of the levels there
+            table = table._replace(bins=table.bins._replace(codes=_by_row(table.bins.codes)))
+        self.table, self.limits, self.scratch = table, limits, _scratch(table)
+
+    def _room(self, counts: np.ndarray) -> Grown:
+        """Enough for the largest trees possible; pages that stay untouched cost nothing."""
+        most = min(self.limits.max_leaves or counts.size, 1 << min(self.limits.max_depth, 32))
+        leaves = min(np.count_nonzero(counts), most * len(counts))
+        return Grown(
+            nodes=np.empty(2 * leaves, dtype=NODE),
+            starts=np.empty(len(counts) + 1, dtype=np.int64),
+            values=np.empty((leaves, max(self.table.class_count, 1))),
+            ranks=np.empty(len(counts) * self.table.level_starts[-1], dtype=np.int16),
+            gains=np.zeros(len(self.table.x)),
+        )
+
+    def grow(self, counts: np.ndarray, weight: Floats, seeds: Words) -> Trees:
+        """A tree for each seed, on the rows drawn `counts[tree, row]` times; each needs at least one row.
+        Covers and gains are in units of the mean weight."""
+        work, grown = self.scratch[0], self._room(counts)
+        work.tally[:], work.pure_slots[:] = 0, -1
+        relative = np.maximum(weight / weight.max(), LEAST_WEIGHT)
+        batch = Batch(counts, relative / relative.mean(), seeds)
+        while not grow(self.table, self.limits, batch, self.scratch, grown):
+            checkpoint()
+        used, unit = work.tally[0], self.target_unit
+        ensemble = make_ensemble(
+            grown.nodes[: used["nodes"]].view(np.uint8).copy().view(NODE),  # numpy copies records field by field
+            grown.starts,
+            grown.values[: used["values"]] * unit,
+            grown.ranks[: used["ranks"]].copy(),
+            np.zeros(grown.values.shape[1]),
+        )
+        # Two classes are split as the numbers 0 and 1, whose squared error is half of the Gini impurity.
+        with np.errstate(over="ignore"):
+            return Trees(ensemble, grown.gains * unit * unit * (2 if self.table.class_count == 2 else 1))
