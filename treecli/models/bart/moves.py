@@ -106,20 +106,9 @@ def _remove_children(draft: Tree, size: int, index: int) -> None:
 
 
 @inline
-def _set_rule(node: Node, split: tuple) -> None:
-    node["column"], node["rule"] = split
-
-
-@inline
-def _swap_rules(draft: Tree, index: int) -> None:
-    """Exchange a node's rule with its parent's; its sibling follows suit if it has the same rule."""
-    parent = draft[draft[index]["parent"]]
-    lower, upper = (draft[index]["column"], draft[index]["rule"]), (parent["column"], parent["rule"])
-    for position in range(parent["left"], parent["left"] + 2):
-        child = draft[position]
-        if child["left"] and child["column"] == lower[0] and child["rule"] == lower[1]:
-            _set_rule(child, upper)
-    _set_rule(parent, lower)
+def _swap_rules(one: Node, other: Node) -> None:
+    one["column"], other["column"] = other["column"], one["column"]
+    one["rule"], other["rule"] = other["rule"], one["rule"]
 
 
 @helper
@@ -137,12 +126,12 @@ def _alter(move: int, index: int, tree: Tree, chain: Chain, columns: Columns) ->
         _remove_children(draft, size, index)
         return size - 2, 1 / _growth_odds(tree)
     if move == SWAP:
-        _swap_rules(draft, index)
+        _swap_rules(draft[index], draft[tree[index]["parent"]])
         return size, 1.0
     if move == NUDGE:
         draft[index]["rule"], odds = nudge_rule(columns, tree[index]["column"], tree[index]["rule"], chain.random)
         return size, odds
-    _set_rule(draft[index], draw_rule(columns, chain.random))
+    draft[index]["column"], draft[index]["rule"] = draw_rule(columns, chain.random)
     if move == CHANGE:
         return size, 1.0
     _add_children(draft, size, index)

@@ -6,45 +6,32 @@ import numpy as np
 
 from treecli.models.bart.blocks import WIDTH
 from treecli.models.bart.state import Chain, Prior, Rows
-from treecli.runtime.arrays import Floats, Floats32, Words
+from treecli.models.bart.variates import chi_squared, normal_above
+from treecli.runtime.arrays import Floats, Floats32
 from treecli.runtime.kernel import helper, inline, reordering
-from treecli.runtime.random import normal, uniform
 
 SQRT_HALF = math.sqrt(0.5)
 FAR_TAIL = 30.0  # standard deviations; a little further, a tail's probability underflows
 
 
-@helper
-def chi_squared(df: float, random: Words) -> float:
-    """Marsaglia and Tsang's gamma variate, which needs a shape of 1 or more; smaller ones are scaled down."""
-    shape, scale = df / 2, 2.0
-    if shape < 1:
-        shape, scale = shape + 1, 2 * uniform(random) ** (1 / shape)
-    centre = shape - 1 / 3
-    while True:
-        deviate = normal(random)
-        cube = (1 + deviate / math.sqrt(9 * centre)) ** 3
-        if cube > 0 and math.log(uniform(random)) < deviate**2 / 2 + centre * (1 - cube + math.log(cube)):
-            return scale * centre * cube
-
-
-@inline
-def normal_above(bound: float, random: Words) -> float:
-    """A standard normal variate given that it exceeds `bound`; in the tail, by Robert's exponential rejection."""
-    while bound < -0.4:
-        deviate = normal(random)
-        if deviate > bound:
-            return deviate
-    rate = (bound + math.sqrt(bound * bound + 4)) / 2
-    while True:
-        deviate = bound - math.log(uniform(random)) / rate
-        if uniform(random) < math.exp(-((deviate - rate) ** 2) / 2):
-            return deviate
-
-
 @inline
 def _upper_tail(bound: float) -> float:
     return math.erfc(min(bound, FAR_TAIL) * SQRT_HALF) / 2
+
+
+# Interpolated, this is within 0.00001 of the log loss, which would otherwise take a third of a sweep.
+LOSS_STEPS = 128  # to a standard deviation
+LOSS_REACH = 8
+LOSSES = -np.log([_upper_tail(LOSS_REACH - step / LOSS_STEPS) for step in range(2 * LOSS_REACH * LOSS_STEPS + 2)])
+
+
+@inline
+def _log_loss(margin: float) -> float:
+    if margin < -LOSS_REACH:
+        return -math.log(_upper_tail(-margin))
+    position = (min(margin, LOSS_REACH) + LOSS_REACH) * LOSS_STEPS
+    step = int(position)
+    return LOSSES[step] + (position - step) * (LOSSES[step + 1] - LOSSES[step])
 
 
 @inline
@@ -89,7 +76,7 @@ def _class_errors(chain: Chain, rows: Rows, start: int, count: int) -> tuple[flo
     loss = wrong = 0.0
     for row in range(np.uint64(start), np.uint64(start + count)):
         margin = np.float64(rows.target[row] * (chain.response[row] - chain.residual[row]))
-        loss -= rows.weight[row] * math.log(_upper_tail(-margin))
+        loss += rows.weight[row] * _log_loss(margin)
         wrong += rows.weight[row] * (margin < 0)
     return loss / count, wrong / count
 

@@ -19,9 +19,9 @@ from treecli.models.bart.state import (
     Tree,
 )
 from treecli.models.bart.tally import exchange, share_total, sum_residuals
+from treecli.models.bart.variates import normal
 from treecli.runtime.arrays import Words
 from treecli.runtime.kernel import helper, inline, kernel
-from treecli.runtime.random import normal
 
 PROPOSALS = 1  # for each tree in a sweep
 
