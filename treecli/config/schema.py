@@ -10,6 +10,9 @@ from treecli.runtime.errors import UserError
 Task = Literal["regression", "classification"]
 Transform = Literal["log"]
 Names = tuple[str, ...]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+FooterCount = Annotated[int, Meta(ge=0, le=1000)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,11 +22,18 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class Reading(Section, frozen=True):
     """How a text file is spelled. What is left unset is found from the file."""
 
-    sep: Annotated[str | None, about("The character between cells; 'tab' for a tab.")] = None
-    decimal: Annotated[Literal[".", ","] | None, about("The decimal mark.")] = None
+    sep: Annotated[str | None, about("The character between cells, or 'tab' or 'space'.")] = None
+    decimal: Annotated[DecimalMark | None, about("The decimal mark; the other parts thousands.")] = None
+    date_order: Annotated[DateOrder | None, about("The order of day, month and year in 01/02/03.")] = None
     encoding: Annotated[str | None, about("The text encoding, if not UTF-8.")] = None
     skip_rows: Annotated[CountOrZero | None, about("Lines to skip above the header.")] = None
+    skip_footer: Annotated[FooterCount | None, about("Lines to skip at the end, such as totals.")] = None
+    units_row: Annotated[bool, about("Skip the line below the header.")] = False
     no_header: Annotated[bool, about("The first line is data; columns are named 1, 2, 3, …")] = False
+    ragged: Annotated[
+        Literal["pad", "skip"] | None, about("Pad short lines with blanks, or skip lines of the wrong length.")
+    ] = None
+    number_duplicates: Annotated[bool, about("Tell columns of one name apart as x, x_2, x_3, …")] = False
     missing: Annotated[Names, about("A further spelling of a missing value; repeatable.")] = ()
 
 
@@ -38,6 +48,9 @@ class DataConfig(Reading, frozen=True):
     features: Annotated[Names, about("Use only these columns.")] = ()
     drop: Annotated[Names, about("Leave these columns out.")] = ()
     categorical: Annotated[Names, about("Read these columns as categories, whatever they hold.")] = ()
+    label_case: Annotated[
+        Literal["merge", "keep"] | None, about("Merge labels that differ only in case, or keep them apart.")
+    ] = None
     weight: Annotated[str | None, about("A column of row weights.")] = None
     offset: Annotated[str | None, about("A column added to the model's score, such as log exposure.")] = None
     group: Annotated[str | None, about("A column whose rows stay together in every split.")] = None

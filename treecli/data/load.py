@@ -1,22 +1,30 @@
 """The ways in: labelled rows to learn a schema from, labelled rows under a schema, and rows to score."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from treecli.config.schema import Config, Reading
 from treecli.data.dataset import Dataset
-from treecli.data.names import find_name, natural_order
-from treecli.data.schema import Column, Schema, Target
+from treecli.data.delimited import TextReader
+from treecli.data.encoding import Encoder
+from treecli.data.frames import FrameReader, ParquetReader
+from treecli.data.notation import Notation
+from treecli.data.roles import Roles, kept_columns, scoring_roles
+from treecli.data.rows import companions, offsets, usable_rows
+from treecli.data.schema import Schema
+from treecli.data.source import open_source
+from treecli.data.table import Reader, Request
+from treecli.data.target import encode_target
+from treecli.data.training import read_training
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.progress import warn
 
-Source = pd.DataFrame | str | Path  # "-" is standard input
+Source: TypeAlias = pd.DataFrame | str | Path  # "-" is standard input
 
 
 class Batch(NamedTuple):
@@ -27,84 +35,67 @@ class Batch(NamedTuple):
     kept: pd.DataFrame  # the columns asked for, untouched; indexed like a source frame, else by position
 
 
-def _frame(source: Source) -> pd.DataFrame:
+def _notation(reading: Reading, schema: Schema | None) -> Notation:
+    tokens = (*(schema.missing if schema else ()), *(token.strip() for token in reading.missing))
+    notation = Notation(tuple(dict.fromkeys(tokens)), reading.decimal, reading.date_order)
+    if schema:
+        notation.trained_decimal, notation.trained_order = schema.decimal, schema.date_order
+    return notation
+
+
+@contextmanager
+def _open(source: Source, reading: Reading, schema: Schema | None = None) -> Iterator[Reader]:
+    notation = _notation(reading, schema)
     if isinstance(source, pd.DataFrame):
-        return source.rename(columns=str)
-    try:
-        return pd.read_csv(sys.stdin.buffer if source == "-" else source, float_precision="round_trip")
-    except OSError as error:
-        raise UserError(f"Cannot read {source}: {error.strerror}.") from None
+        yield FrameReader(source, reading, notation)
+        return
+    if not isinstance(source, str | Path):
+        raise UserError(f"The data must be a pandas DataFrame or a file's path, not {type(source).__name__}.")
+    with open_source(source) as opened:
+        if opened.is_parquet:
+            yield ParquetReader(opened, reading, notation)
+        else:
+            yield TextReader(opened, reading, notation, schema.names if schema else ())
 
 
-def _cells(frame: pd.DataFrame, name: str) -> pd.Series:
-    return frame.iloc[:, find_name(name, list(frame.columns))]
-
-
-def _levels(cells: pd.Series) -> tuple[str, ...]:
-    return tuple(natural_order({str(cell).removesuffix(".0") for cell in cells.dropna().unique()}))
-
-
-def _encode(cells: pd.Series, levels: tuple[str, ...] = ()) -> Floats:
-    if levels:
-        cells = cells.astype(str).str.removesuffix(".0").map({name: at for at, name in enumerate(levels)})
-    return np.array(cells, dtype=np.float64)
-
-
-def _features(frame: pd.DataFrame, schema: Schema) -> Floats:
-    return np.array([_encode(_cells(frame, column.name), column.levels) for column in schema.columns])
-
-
-def _labelled(frame: pd.DataFrame, schema: Schema) -> Dataset:
-    y = _encode(_cells(frame, schema.target.name), schema.target.classes)
-    weight = _encode(_cells(frame, schema.weight)) if schema.weight else np.ones(len(y))
-    offset = _encode(_cells(frame, schema.offset)) if schema.offset else None
-    y = np.log(y) if schema.target.transform else y
-    return Dataset(schema, _features(frame, schema), y, weight, np.arange(len(y)), offset)
-
-
-def _usable(data: Dataset) -> Dataset:
-    return data.take(np.flatnonzero(~np.isnan(data.y) & (data.weight > 0)))
+def _scoring_request(roles: Roles, schema: Schema) -> Request:
+    labels = {at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels}
+    if schema.class_count and "target" in roles.special:
+        labels.add(roles.special["target"])
+    return Request(roles.columns, frozenset(labels))
 
 
 def load_training(source: Source, config: Config) -> Dataset:
     """Find the schema and encode the rows that have a target and some weight."""
-    frame, data = _frame(source), config.data
-    if data.target is None:
-        raise UserError("Name the column to predict with --target.")
-    labels = _cells(frame, data.target)
-    task = data.task or config.model.implied_task()
-    classifies = task == "classification" if task else labels.dtype.kind not in "if" or labels.nunique() == 2
-    target = Target(str(labels.name), "regression", transform=data.transform)
-    if classifies:
-        target = Target(target.name, "classification", _levels(labels))
-    roles = {"group": data.group, "time": data.time, "fold": config.cv.fold_column}
-    unused = {target.name, data.weight, data.offset, *roles.values(), *data.drop}
-    columns = []
-    for name in data.features or [name for name in frame.columns if name not in unused]:
-        cells = _cells(frame, name)
-        if cells.dtype.kind in "if" and name not in data.categorical:
-            columns.append(
-                Column(name, "number", (), bool((cells.dropna() % 1 == 0).all()), int(cells.isna().sum()))
-            )
-        else:
-            columns.append(Column(name, "category", _levels(cells), False, int(cells.isna().sum())))
-    codes = {role: pd.factorize(_cells(frame, name), sort=True)[0] for role, name in roles.items() if name}
-    if "time" in codes:
-        codes["time"] = codes["time"].astype(np.float64)
-    return _usable(
-        replace(_labelled(frame, Schema(tuple(columns), target, data.weight, data.offset)), **codes)
-    )
+    with _open(source, config.data) as reader:
+        return read_training(reader, config)
 
 
 def load_labelled(source: Source, schema: Schema, reading: Reading) -> Dataset:
     """Encode the rows that have a target as the training rows were."""
-    return _usable(_labelled(_frame(source), schema))
+    wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset}
+    with _open(source, reading, schema) as reader:
+        roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
+        (table,) = reader.tables(_scoring_request(roles, schema))
+    if schema.weight and "weight" not in roles.special:
+        warn(f"There is no column {schema.weight!r} in {reader.header.label}, so its rows count equally.")
+    table = usable_rows(table, roles.special, reader.notation, schema.target.classes)
+    y = encode_target(table.cells[roles.special["target"]], schema.target, reader.notation)
+    encoder = Encoder(schema, reader.notation)
+    x = encoder.encode([table.cells[position] for position in roles.features], len(y))
+    encoder.report()
+    return Dataset(schema, x, y, **companions(table, roles.special, reader.notation))
 
 
-def load_batches(
-    source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = ()
-) -> Iterator[Batch]:
+def load_batches(source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Iterator[Batch]:
     """Every row, in order and in bounded memory; at least one batch, even if it is empty."""
-    frame = _frame(source)
-    offset = _encode(_cells(frame, schema.offset)) if schema.offset else None
-    yield Batch(_features(frame, schema), offset, frame[[_cells(frame, name).name for name in keep]])
+    with _open(source, reading, schema) as reader:
+        roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
+        request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
+        encoder = Encoder(schema, reader.notation)
+        for table in reader.tables(request):
+            x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
+            offset = offsets(table.cells[roles.special["offset"]], reader.notation) if schema.offset else None
+            table.cells.clear()
+            yield Batch(x, offset, table.kept)
+        encoder.report()

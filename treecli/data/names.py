@@ -3,28 +3,39 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from treecli.runtime.errors import UserError, suggestion
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-INVISIBLE = "\ufeff\u200b"
+POINT_ZERO = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
+INVISIBLE = "\0\ufeff\u200b"
+TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 
 
 def tidy(text: str) -> str:
     """Without the differences that nobody can see: outer spaces, line ends, how accents are composed."""
     text = text.strip()
-    if text.isascii() and "\r" not in text:
+    if text.isascii() and text.isprintable():
         return text
     return unicodedata.normalize("NFC", text.strip(INVISIBLE).strip().replace("\r\n", "\n"))
 
 
 def fold(text: str) -> str:
-    """Also without letter case and the kind of inner spaces."""
-    return " ".join(tidy(text).casefold().split())
+    """Also without letter case, letter width and the kind of inner spaces."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", fold(name))
+    """Without the marks between words. Those between digits stay: `x1.1` is not `x11`."""
+    words = re.sub(r"(?<=\w)[\s_.-]+(?=[^\W_])", " ", fold(name))
+    return re.sub(r"(?<!\d) | (?!\d)", "", words)
+
+
+def level_key(label: str) -> str:
+    """What two spellings of one level have in common, case aside: `1.0` is `1`."""
+    label = tidy(label)
+    return whole[1] if (whole := POINT_ZERO.fullmatch(label)) else label
 
 
 class NameIndex:
@@ -57,6 +68,41 @@ class NameIndex:
 def find_name(wanted: str, names: Sequence[str], what: str = "column") -> int:
     """The position of the name that a user means, or an error that suggests one."""
     return NameIndex(names).find(wanted, what)
+
+
+class LevelIndex:
+    """Finds the level or class that a cell means: as written, else the only one that it could be."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self.levels = levels
+        self._exact = {level_key(level): position for position, level in enumerate(levels)}
+
+    def get(self, label: str) -> int | None:
+        label = level_key(label)
+        if label in self._exact:
+            return self._exact[label]
+        return next((self._loose[key] for key in _loose_keys(label) if key in self._loose), None)
+
+    @cached_property
+    def _loose(self) -> dict[object, int | None]:
+        truths = {TRUTHS.get(fold(level)) for level in self._exact}
+        is_flag = len(self.levels) == 2 and truths == {True, False}
+        is_padded = len(set(map(len, self.levels))) == 1
+        found: dict[object, int | None] = {}
+        for level, position in self._exact.items():
+            keys = {key for key in _loose_keys(level) if is_flag or not isinstance(key, bool)}
+            if is_padded and level.isdecimal():  # spreadsheets strip the zeros from 00501
+                keys.add(level.lstrip("0") or "0")
+            for key in keys:
+                found[key] = None if key in found else position
+        return found
+
+
+def _loose_keys(label: str) -> list[object]:
+    keys: list[object] = [folded := fold(label)]
+    if NUMBER.fullmatch(number := folded.replace(",", ".")) and not re.fullmatch(r"0\d+|\d{16,}", number):
+        keys.append(("number", float(number)))
+    return [*keys, TRUTHS[folded]] if folded in TRUTHS else keys
 
 
 def _natural_key(label: str) -> tuple:

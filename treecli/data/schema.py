@@ -1,16 +1,44 @@
 """What a model remembers of its table: columns, kinds, levels, classes and transform."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import numpy as np
 
-from treecli.config.schema import Task, Transform
-from treecli.data.names import NameIndex, find_name
+from treecli.config.schema import DateOrder, DecimalMark, Task, Transform
+from treecli.data.names import LevelIndex, NameIndex
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.errors import UserError
+from treecli.runtime.errors import UserError, suggestion
 
 Kind = Literal["number", "category", "date", "time"]
+
+EPOCH = datetime(1970, 1, 1)
+DAY, HOUR = timedelta(days=1), timedelta(hours=1)
+EXAMPLES = {"number": "12.5", "date": "2024-01-31 or 2024-01-31 18:30", "time": "18:30"}
+
+
+def _spell_clock(milliseconds: int) -> str:
+    minutes, rest = divmod(milliseconds, 60_000)
+    seconds = f":{rest / 1000:06.3f}".removesuffix(".000") if rest else ""
+    return f"{minutes // 60:02}:{minutes % 60:02}{seconds}"
+
+
+def _spell_date(days: float) -> str:
+    whole_days, milliseconds = divmod(round(days * 86_400_000), 86_400_000)
+    return f"{(EPOCH + whole_days * DAY).date()} {_spell_clock(milliseconds)}".removesuffix(" 00:00")
+
+
+def _parse_date(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return ((moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment) - EPOCH) / DAY
+
+
+def _parse_clock(text: str) -> float:
+    hours, _, rest = text.partition(":")
+    minutes, _, seconds = rest.partition(":")
+    return timedelta(hours=float(hours), minutes=int(minutes or 0), seconds=float(seconds or 0)) / HOUR
 
 
 @dataclass(frozen=True)
@@ -23,25 +51,36 @@ class Column:
     levels: tuple[str, ...] = ()
     whole: bool = False  # every training value was a whole number
     missing: int = 0  # training rows without a value
+    unit: str = ""  # what stood beside every number, such as "kg" or "%"
 
     def spell(self, value: float) -> str:
-        """An encoded value as a user would write it."""
+        """An encoded value as a user would write it; dates and times to the millisecond."""
         if np.isnan(value):
             return ""
         if self.kind == "category":
             return self.levels[int(value)]
+        with suppress(OverflowError):  # beyond the calendar, it stays a number
+            if self.kind == "date":
+                return _spell_date(value)
+            if self.kind == "time":
+                return _spell_clock(round(value * 3_600_000))
         return repr(float(value)).removesuffix(".0")
 
     def parse(self, text: str) -> float:
         """The encoded value of a user's text: the inverse of `spell`."""
-        if not text.strip():
+        if not (text := text.strip()):
             return np.nan
         if self.kind == "category":
-            return float(find_name(text, self.levels, f"level of {self.name!r} called"))
+            if (level := LevelIndex(self.levels).get(text)) is None:
+                raise UserError(f"{self.name!r} has no level {text!r}. {suggestion(text, self.levels)}")
+            return float(level)
         try:
-            return float(text)
-        except ValueError:
-            raise UserError(f"{self.name!r} holds numbers, and {text!r} is not one.") from None
+            if self.kind == "number":
+                return float(text.removesuffix(self.unit))
+            return _parse_date(text) if self.kind == "date" else _parse_clock(text)
+        except (ValueError, OverflowError):
+            example = EXAMPLES[self.kind]
+            raise UserError(f"{self.name!r} takes a {self.kind} such as {example}, not {text!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -50,6 +89,7 @@ class Target:
     task: Task
     classes: tuple[str, ...] = ()  # of two, the second is the positive one
     transform: Transform | None = None
+    unit: str = ""
 
     def untransform(self, values: Floats) -> Floats:
         """From the scale that the model fits to the target's own units."""
@@ -63,6 +103,10 @@ class Schema:
     weight: str | None = None
     offset: str | None = None
     left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
+    missing: tuple[str, ...] = ()  # the user's own spellings of a missing value
+    # How the training file was spelled. These settle only what a later file leaves open.
+    decimal: DecimalMark | None = field(default=None, compare=False)
+    date_order: DateOrder | None = field(default=None, compare=False)
 
     @property
     def names(self) -> list[str]:

@@ -1,0 +1,112 @@
+"""Encoding columns whose kinds are already known, and counting what training did not prepare for."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from treecli.data.attempt import gaps
+from treecli.data.cells import Cells, Numbers, Text, quoted
+from treecli.data.dates import note_date_order, read_dates, read_times
+from treecli.data.names import LevelIndex
+from treecli.data.notation import Notation
+from treecli.data.numbers import read_numbers
+from treecli.data.schema import Column, Schema
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import listing
+from treecli.runtime.executor import run_parallel
+from treecli.runtime.progress import warn
+
+CELLS_WORTH_THREADS = 1 << 18
+FLAG_VALUES = {"false": "0", "true": "1"}
+
+
+def each_column(work: Callable[[int], None], x: Floats) -> None:
+    if x.size >= CELLS_WORTH_THREADS:
+        run_parallel(work, range(len(x)))
+        return
+    for column in range(len(x)):
+        work(column)
+
+
+def note_date_orders(columns: Iterable[Cells], notation: Notation) -> None:
+    for cells in columns:
+        if isinstance(cells, Text):
+            note_date_order(cells, notation)
+
+
+def _wrong_kind(cells: Numbers, wanted: str) -> Exception:
+    row = int(np.isnan(values := cells.values()).argmin())
+    found = quoted(Column(cells.name, cells.kind).spell(values[row]))
+    return cells.error(row, f"{found} is not a {wanted}. Write the column as it was in training.")
+
+
+def amounts(cells: Cells, notation: Notation, unit: str = "") -> Numbers:
+    """A column that must hold numbers. True and false are 1 and 0."""
+    if isinstance(cells, Text):
+        if len(cells.distinct) <= 10:
+            cells = replace(
+                cells, distinct=pa.array([FLAG_VALUES.get(word.casefold(), word) for word in cells.words], pa.string())
+            )
+        return read_numbers(cells, notation, unit).numbers()
+    if (cells.kind != "number" or unit == "%") and not cells.is_empty():
+        raise _wrong_kind(cells, f"number in {unit}" if unit else "number")
+    return cells
+
+
+class Encoder:
+    """Encodes the features of one source, a stretch of rows at a time."""
+
+    def __init__(self, schema: Schema, notation: Notation) -> None:
+        self.columns, self.notation = schema.columns, notation
+        self._levels = {column.name: LevelIndex(column.levels) for column in schema.columns if column.levels}
+        self._unseen, self._blank = Counter[str](), Counter[str]()
+        self._examples: dict[str, str] = {}
+
+    def encode(self, cells: list[Cells], rows: int) -> Floats:
+        pairs = list(zip(self.columns, cells, strict=True))
+        note_date_orders((each for column, each in pairs if column.kind == "date"), self.notation)
+        encoded = [self._encode(column, each) for column, each in pairs]
+        x, blanks = np.empty((len(encoded), rows)), np.zeros(len(encoded), dtype=np.int64)
+
+        def fill(position: int) -> None:
+            values = encoded[position].values(out=x[position])
+            if not self.columns[position].missing:
+                blanks[position] = np.count_nonzero(np.isnan(values))
+
+        each_column(fill, x)
+        self._blank.update({self.columns[at].name: int(blanks[at]) for at in np.flatnonzero(blanks)})
+        return x
+
+    def _encode(self, column: Column, cells: Cells) -> Numbers:
+        if column.kind == "category":
+            return self._encode_labels(column, cells.as_text())
+        if column.kind == "number":
+            return amounts(cells, self.notation, column.unit)
+        if isinstance(cells, Text):
+            return (read_dates(cells, self.notation) if column.kind == "date" else read_times(cells)).numbers()
+        if cells.kind != column.kind and not cells.is_empty():
+            raise _wrong_kind(cells, column.kind)
+        return cells
+
+    def _encode_labels(self, column: Column, text: Text) -> Numbers:
+        codes = np.array(list(map(self._levels[column.name].get, text.words)), dtype=np.float64)
+        if np.isnan(codes).any() and (is_unseen := np.isnan(codes) & ~gaps(text.words)).any():
+            self._unseen[column.name] += int(text.counts[is_unseen].sum())
+            self._examples.setdefault(column.name, text.first(is_unseen)[1])
+        return Numbers(text.name, text.places, [codes[text.codes]])
+
+    def report(self) -> None:
+        """Say, once for the whole source, what the model met that it was not trained on."""
+        if self._unseen:
+            counts = [
+                f"{name!r} {count:,} (such as {quoted(self._examples[name])})" for name, count in self._unseen.items()
+            ]
+            warn(f"Levels not seen in training are treated as missing. Rows, by column: {listing(counts)}.")
+        if blank := self._blank - self._unseen:
+            counts = [f"{name!r} {count:,}" for name, count in blank.items()]
+            warn(f"Values are missing where training had none missing. Rows, by column: {listing(counts)}.")
+        if order := self.notation.assumed_order:
+            warn(f"Dates that could be read two ways are read as in training ({order}). --date-order changes that.")

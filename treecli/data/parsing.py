@@ -1,0 +1,126 @@
+"""A block of text as columns of untouched strings.
+
+Arrow parses a block in which every line is a row. Any other block takes the slow road through Python's `csv`
+module, which can say what line a row is on.
+"""
+
+import csv
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from treecli.data.blocks import Block, count_line_ends
+from treecli.data.layout import Layout, records, split_lines
+from treecli.data.source import not_utf8
+from treecli.runtime.arrays import Ints
+from treecli.runtime.errors import UserError
+
+
+class Parsed(NamedTuple):
+    columns: list[pa.StringArray]
+    lines: Ints  # where each row starts
+    empty_lines: Ints  # rows of bare separators, which are passed over
+    ragged_lines: list[int]  # rows passed over for their length
+
+
+class Parser:
+    def __init__(self, layout: Layout, label: str, ragged: str | None) -> None:
+        self.dialect, self.label, self.ragged = layout.dialect, label, ragged
+        self.width = len(layout.names)
+        named = [position for position, name in enumerate(layout.names) if name]
+        self.least_width = named[-1] + 1 if named else self.width
+        # Rows may all end in a separator that the header lacks.
+        self._widths = sorted({self.width, *(len(record.cells) for record in layout.sample[:1])})
+
+    def parse(self, block: Block) -> Parsed:
+        if not block.data.isascii():
+            try:
+                block.data.decode()
+            except UnicodeDecodeError as error:
+                line = block.first_line + count_line_ends(block.data[: error.start])
+                raise not_utf8(f"{self.label}, line {line},") from None
+        parsed = self._quickly(block) or self._slowly(block)
+        return _without_empty_rows(parsed)
+
+    def _quickly(self, block: Block) -> Parsed | None:
+        width = self._widths[-1]
+        if self.dialect.sep == " " or (self.dialect.spaced and b' "' in block.data):
+            return None
+        names = list(map(str, range(width)))
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block.data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block.data) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self.dialect.sep, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+            columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
+            is_regular = len(table) == block.line_count and all(_is_blank(c).all() for c in columns[self.width :])
+            if is_regular and (self.width > 1 or not _is_blank(columns[0]).any()):
+                lines = np.arange(len(table)) + block.first_line
+                return Parsed(columns[: self.width], lines, lines[:0], [])
+        return None
+
+    def _slowly(self, block: Block) -> Parsed:
+        text = list(split_lines(block.data.decode()))
+        rows, lines, ragged_lines = [], [], []
+        for line, end, cells in records(text, self.dialect, block.first_line):
+            if end > line:
+                self._check_quotes(text[line - block.first_line : end - block.first_line + 1], line)
+            if len(cells) != self.width:
+                if not any(map(str.strip, cells)):
+                    continue
+                if not self._fits(cells, line, block):
+                    ragged_lines.append(line)
+                    continue
+                cells = (cells + [""] * self.width)[: self.width]
+            rows.append(cells)
+            lines.append(line)
+        columns = [pa.array(cells, pa.string()) for cells in (zip(*rows, strict=True) if rows else [[]] * self.width)]
+        return Parsed(columns, np.array(lines, np.int64), np.empty(0, np.int64), ragged_lines)
+
+    def _check_quotes(self, lines: list[str], line: int) -> None:
+        """Two stray quotes would swallow the rows between them without a word."""
+        try:
+            list(self.dialect.reader(lines, strict=True))
+        except csv.Error:
+            raise UserError(
+                f'{self.label}, line {line}: a quote (") opens a cell that runs on into the next rows. '
+                "Close it, or remove it."
+            ) from None
+
+    def _fits(self, cells: list[str], line: int, block: Block) -> bool:
+        is_short, is_long = len(cells) < self.least_width, any(map(str.strip, cells[self.width :]))
+        if not is_long and (not is_short or self.ragged == "pad"):
+            return True
+        if self.ragged == "skip":
+            return False
+        way_out = "Put cells that hold the separator in quotes" if is_long else "Give --ragged pad to add blanks"
+        if block.is_last and (left := block.first_line + block.line_count - line) <= 10 and len(cells) < 3:
+            way_out = f"Give --skip-footer N if the last {'line is' if left == 1 else 'lines are'} not data"
+        raise UserError(
+            f"{self.label}, line {line}: the line has {len(cells):,} cell{'s' * (len(cells) != 1)} and the table "
+            f"{self.width:,} column{'s' * (self.width != 1)}. {way_out}, or give --ragged skip to leave such lines out."
+        )
+
+
+def _is_blank(strings: pa.StringArray) -> np.ndarray:
+    return pc.binary_length(pc.utf8_trim_whitespace(strings)).to_numpy() == 0
+
+
+def _without_empty_rows(parsed: Parsed) -> Parsed:
+    """In a table of one column, an empty cell is a row with a missing value."""
+    if len(parsed.columns) == 1:
+        return parsed
+    is_empty = np.ones(len(parsed.lines), dtype=bool)
+    for strings in parsed.columns:
+        is_empty &= _is_blank(strings)
+        if not is_empty.any():
+            return parsed
+    kept = pa.array(~is_empty)
+    columns = [strings.filter(kept) for strings in parsed.columns]
+    return Parsed(columns, parsed.lines[~is_empty], parsed.lines[is_empty], parsed.ragged_lines)
