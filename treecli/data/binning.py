@@ -21,6 +21,7 @@ class Bins(NamedTuple):
     level_counts: Ints  # [column]: 0 for numbers
     lowest: Floats  # [column, bin]: the least training value in each bin of a numeric column
     highest: Floats  # [column, bin]: the greatest
+    cuts: Floats  # [column, bin]: the least value that falls in the bin, training value or not; padded with NaN
 
 
 @inline
@@ -83,10 +84,7 @@ def _choose_bins(ordered: Floats, lowest: Floats, highest: Floats) -> int:
 
 @kernel
 def choose_bins(ordered: Floats, lowest: Floats, highest: Floats, cuts: Floats) -> int:
-    """Fill one column's bin limits from its sorted values, and return its bin count.
-
-    `cuts[bin]` becomes the least value that falls in the bin, training value or not.
-    """
+    """Fill one column's bin limits from its sorted values, and return its bin count."""
     count = _choose_bins(ordered, lowest, highest)
     for code in range(1, count):
         cuts[code] = midpoint(highest[code - 1], lowest[code]) if code > 1 else -np.inf
@@ -113,18 +111,18 @@ def bin_columns(x: Floats, level_counts: Ints, max_bins: int) -> Bins:
     """At most `max_bins` bins for each numeric column's values, from all its rows; a bin for every level."""
     max_bins = min(max_bins, x.shape[1])
     code_type = np.min_scalar_type(max(max_bins, int(level_counts.max(initial=0))))
-    limits = np.full((2, len(x), max_bins + 1), np.nan)
-    bins = Bins(np.empty(x.shape, dtype=code_type), level_counts + 1, level_counts, limits[0], limits[1])
+    lowest, highest = np.full((2, len(x), max_bins + 1), np.nan)
+    cuts = np.full((len(x), 1 << max_bins.bit_length()), np.nan)
+    bins = Bins(np.empty(x.shape, dtype=code_type), level_counts + 1, level_counts, lowest, highest, cuts)
 
     def bin_column(column: int) -> None:
         if level_counts[column]:
             bins.codes[column] = np.fmax(x[column] + 1, MISSING_BIN)
             return
         ordered = np.sort(x[column])
-        cuts = np.full(1 << max_bins.bit_length(), np.nan)
         present = ordered[: np.searchsorted(ordered, np.nan)]
-        bins.counts[column] = count = choose_bins(present, bins.lowest[column], bins.highest[column], cuts)
-        assign_bins(x[column], cuts[: 1 << (count - 1).bit_length()], bins.codes[column])
+        bins.counts[column] = count = choose_bins(present, lowest[column], highest[column], cuts[column])
+        assign_bins(x[column], cuts[column, : 1 << (count - 1).bit_length()], bins.codes[column])
 
     run_parallel(bin_column, range(len(x)))
     return bins

@@ -1,17 +1,129 @@
 """Gradient boosting's parameters."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from treecli.config.parameters import Parameters, Positive, Range, TreeCount, about
+from msgspec import Meta
+
+from treecli.config.parameters import (
+    BinCount,
+    Count,
+    CountOrZero,
+    Finite,
+    NonNegative,
+    Parameters,
+    Positive,
+    Probability,
+    Range,
+    Share,
+    TreeCount,
+    about,
+)
+from treecli.runtime.errors import UserError
+
+Growth = Literal["depthwise", "leafwise", "oblivious"]
+Loss = Literal["squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie", "logistic", "softmax"]
+Direction = Annotated[int, Meta(ge=-1, le=1)]
+
+MOST_INTERACTION_GROUPS = 64
+LOSS_OF_SHAPE = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
+TREES_ONLY = (
+    *("growth", "max_depth", "max_leaves", "max_bins", "max_levels", "min_leaf", "min_child_weight", "min_gain"),
+    *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions"),
+)
 
 
 class Gbm(Parameters, frozen=True):
-    """Gradient boosting on histograms."""
+    """Gradient boosting on histograms. What is left unset is chosen from the table, unless `trees` is given."""
 
     family = "gbm"
     takes_offset = True
 
-    trees: Annotated[TreeCount | None, about("Rounds of boosting.")] = None
+    trees: Annotated[TreeCount | None, about("Rounds of boosting. Unset, held-out rows decide.")] = None
     learning_rate: Annotated[
-        Positive | None, about("Share of each tree's step that is taken.", tune=Range(0.01, 0.3, log=True))
+        Annotated[float, Meta(gt=0, le=2)] | None,
+        about("The share of each tree's step that is taken; 0.1 with `trees`."),
     ] = None
+    early_stopping: Annotated[
+        CountOrZero | None, about("Stop after this many rounds without a better held-out loss; 0 never stops.")
+    ] = None
+    bags: Annotated[
+        Annotated[int, Meta(ge=1, le=100)] | None,
+        about("Models to average, each holding out a fold of its own; 1 with `trees`."),
+    ] = None
+    growth: Annotated[
+        Growth | None,
+        about("Split every node, the best leaf first, or a whole level alike.", tune=["depthwise", "oblivious"]),
+    ] = None
+    max_depth: Annotated[
+        Annotated[int, Meta(ge=1, le=64)] | None,
+        about("The most splits above a leaf; 6 with `trees`, but no limit if leafwise.", tune=Range(2, 10)),
+    ] = None
+    max_leaves: Annotated[
+        Annotated[int, Meta(ge=2, le=100_000)] | None, about("The most leaves in a tree; 31 if leafwise.")
+    ] = None
+    min_leaf: Annotated[Count | None, about("The fewest rows in a leaf; 1 with `trees`.")] = None
+    min_child_weight: Annotated[NonNegative | None, about("The least hessian in a leaf; 1 with `trees`.")] = None
+    min_gain: Annotated[NonNegative, about("The gain that a split must reach.")] = 0.0
+    l1: Annotated[NonNegative, about("The penalty on the leaves' absolute values.")] = 0.0
+    l2: Annotated[
+        NonNegative | None,
+        about("The penalty on the leaves' squares; 1 with `trees`.", tune=Range(0.1, 100, log=True)),
+    ] = None
+    subsample: Annotated[Share | None, about("The share of rows for each tree.", tune=Range(0.5, 1))] = None
+    colsample: Annotated[Share | None, about("The share of columns for each tree.", tune=Range(0.3, 1))] = None
+    colsample_node: Annotated[Share | None, about("The share of the tree's columns for each split.")] = None
+    split_noise: Annotated[
+        NonNegative | None, about("Noise in split scores, in units of a useless split's gain; 0 with `trees`.")
+    ] = None
+    max_bins: Annotated[BinCount | None, about("The most bins for a numeric column; 255 with `trees`.")] = None
+    max_levels: Annotated[
+        Annotated[int, Meta(ge=2, le=32_000)] | None,
+        about("Categories with more levels are split by ordered target statistics; 255 with `trees`."),
+    ] = None
+    loss: Annotated[Loss | None, about("By default squared, logistic or softmax, as the target asks.")] = None
+    quantile: Annotated[Probability | None, about("The quantile that `loss=quantile` fits; 0.5.")] = None
+    huber_delta: Annotated[
+        Positive | None, about("Where `loss=huber` turns linear; 1.345 robust deviations of the target.")
+    ] = None
+    tweedie_power: Annotated[
+        Annotated[float, Meta(gt=1, lt=2)] | None, about("The variance power of `loss=tweedie`; 1.5.")
+    ] = None
+    base_score: Annotated[
+        Finite | None, about("The first prediction, a mean or a probability; by default the best constant.")
+    ] = None
+    class_weight: Annotated[
+        Literal["balanced"] | dict[str, Positive] | None, about("A weight for each class named, or `balanced`.")
+    ] = None
+    monotone: Annotated[
+        dict[str, Direction] | None, about("Columns whose effect only rises (1) or only falls (-1).")
+    ] = None
+    interactions: Annotated[
+        Literal[0] | tuple[tuple[str, ...], ...] | None,
+        about("Groups of columns that may share a branch, as [[a, b], [c, d]]; others act alone. 0: all do."),
+    ] = None
+    booster: Annotated[Literal["tree", "linear"], about("The base learner.")] = "tree"
+
+    def __post_init__(self) -> None:
+        for name, loss in LOSS_OF_SHAPE.items():
+            if getattr(self, name) is not None and self.loss != loss:
+                raise UserError(f"{name} has no effect unless loss={loss}.")
+        if self.booster == "linear":
+            for name in TREES_ONLY:
+                if getattr(self, name) != getattr(DEFAULTS, name):
+                    raise UserError(f"{name} has no effect with booster=linear.")
+        if self.loss in ("absolute", "quantile") and (self.monotone or self.booster == "linear"):
+            raise UserError(f"loss={self.loss} cannot be monotone or linear. Try loss=huber.")
+        if self.growth == "oblivious" and self.max_leaves is not None:
+            raise UserError("max_leaves has no effect with growth=oblivious. Set max_depth.")
+        if self.early_stopping == 0 and self.trees is None:
+            raise UserError("early_stopping=0 needs `trees`, the number of rounds.")
+        if self.interactions and len(self.interactions) > MOST_INTERACTION_GROUPS:
+            raise UserError(f"interactions takes at most {MOST_INTERACTION_GROUPS} groups.")
+
+    def implied_task(self) -> str | None:
+        if self.loss in ("logistic", "softmax") or self.class_weight:
+            return "classification"
+        return None if self.loss is None else "regression"
+
+
+DEFAULTS = Gbm()

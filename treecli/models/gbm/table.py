@@ -1,0 +1,115 @@
+"""Laying binned columns out for the boosting kernel."""
+
+import numpy as np
+
+from treecli.config.families.gbm import Gbm
+from treecli.data.binning import Bins, bin_columns
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
+from treecli.models.gbm.problem import Problem
+from treecli.models.gbm.state import COLUMN, NONE, Table
+from treecli.models.gbm.target_statistics import target_statistic
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import run_blocks
+from treecli.runtime.kernel import kernel
+from treecli.runtime.random import generator
+from treecli.trees.ensemble import Ranks
+
+SPARSE_SHARE = 0.8  # of rows in a column's commonest bin
+LEAST_CELLS_SAVED = 12  # in each row, to pay for a loop of unpredictable length
+SAMPLE_ROWS = 2000
+BLOCK = 1 << 14
+
+
+@kernel
+def _lay_out_rows(table: Table, start: int, stop: int, fill: Ints, counting: bool) -> None:
+    """The first pass copies dense codes and counts each row's sparse cells in `fill`; the second lists them."""
+    for first in range(start, stop, 512):
+        rows = range(np.uint64(first), np.uint64(min(first + 512, stop)))
+        for index in range(len(table.columns)):
+            column, codes = table.columns[index], table.by_column[index]
+            place, common = np.uint64(column["place"]), column["common"]
+            if column["place"] != NONE:
+                for row in rows if counting else range(np.uint64(0)):
+                    table.by_row[row, place] = codes[row]
+                continue
+            for row in rows:
+                if codes[row] != common:
+                    if not counting:
+                        table.sparse_cells[fill[row]] = column["start"] + codes[row]
+                    fill[row] += 1
+
+
+def _choose_sparse(columns: np.ndarray, by_column: np.ndarray) -> None:
+    """Columns that mostly hold one value are summed without it, if there are enough to be worth it."""
+    sample = by_column[:, :: by_column.shape[1] // SAMPLE_ROWS + 1]
+    tallies = [np.bincount(codes) for codes in sample]
+    shares = np.array([tally.max() for tally in tallies]) / sample.shape[1]
+    is_sparse = (shares >= SPARSE_SHARE) & (columns["output"] == NONE)
+    is_sparse &= shares[is_sparse].sum() >= LEAST_CELLS_SAVED
+    columns["common"] = [tally.argmax() for tally in tallies]
+    columns["place"] = np.where(is_sparse, NONE, np.cumsum(~is_sparse) - 1)
+
+
+def _lay_out(columns: np.ndarray, by_column: np.ndarray, thresholds: Floats) -> Table:
+    rows = by_column.shape[1]
+    columns["start"] = np.cumsum(columns["bins"]) - columns["bins"]
+    _choose_sparse(columns, by_column)
+    dense = np.count_nonzero(columns["place"] != NONE)
+    by_row, fill = np.empty((rows, dense), dtype=by_column.dtype), np.zeros(rows, dtype=np.int64)
+    table = Table(columns, by_column, by_row, np.empty(0, np.int64), np.empty(0, np.uint32), thresholds)
+    run_blocks(lambda start, stop: _lay_out_rows(table, start, stop, fill, True), rows, BLOCK)
+    if dense < len(columns):
+        starts = np.concatenate([[0], np.cumsum(fill)])
+        table, fill = table._replace(sparse_starts=starts, sparse_cells=np.empty(starts[-1], np.uint32)), starts.copy()
+        run_blocks(lambda start, stop: _lay_out_rows(table, start, stop, fill, False), rows, BLOCK)
+    return table
+
+
+def _plain_thresholds(bins: Bins, feature: int) -> Floats:
+    count = bins.counts[feature]
+    return np.full(count, 0.5) if bins.level_counts[feature] else np.append(bins.cuts[feature, 1:count], np.inf)
+
+
+def build_table(data: Dataset, problem: Problem, recipe: Gbm, seed: int) -> tuple[Table, Ranks]:
+    """The table, and the ranks of its target statistics, with which its trees' `level_ranks` begin."""
+    assert recipe.max_bins and recipe.max_levels
+    bins = bin_columns(data.x, data.schema.level_counts, recipe.max_bins)
+    has_statistic = bins.level_counts > recipe.max_levels
+    features = np.repeat(np.arange(len(data.x)), np.where(has_statistic, len(problem.base), 1))
+    columns = np.zeros(len(features), dtype=COLUMN)
+    columns["feature"], columns["bins"] = features, bins.counts[features]
+    columns["unordered"] = (bins.level_counts > 0)[features] & ~has_statistic[features]
+    columns["ranks"] = columns["output"] = columns["neutral"] = NONE
+    thresholds = [_plain_thresholds(bins, feature) for feature in features]
+    ranks = [np.empty(0, dtype=np.int16)]
+    if not has_statistic.any():
+        return _lay_out(columns, bins.codes, np.concatenate(thresholds)), ranks[0]
+
+    problem.refresh(rows := problem.rows(data), len(data))
+    order, codes = generator(seed, "statistics").permutation(len(data)), [bins.codes[feature] for feature in features]
+    for index in np.flatnonzero(has_statistic[features]):
+        column = columns[index]
+        output = index - np.searchsorted(features, column["feature"])
+        found = target_statistic(codes[index], column["bins"] - 1, rows.gradients[output], rows.hessians[output], order)
+        column["output"], column["ranks"] = output, sum(map(len, ranks))
+        column["bins"], column["neutral"] = found.bins, found.neutral
+        codes[index], thresholds[index] = found.codes, np.arange(found.bins) + 0.5
+        ranks.append(found.ranks)
+    by_column = np.array(codes, dtype=np.min_scalar_type(columns["bins"].max() - 1))
+    return _lay_out(columns, by_column, np.concatenate(thresholds)), np.concatenate(ranks)
+
+
+def constrain(table: Table, schema: Schema, recipe: Gbm) -> Table:
+    """The table with the recipe's monotone and interaction constraints."""
+    columns = table.columns.copy()
+    for name, direction in (recipe.monotone or {}).items():
+        if schema.columns[feature := schema.find(name)].levels:
+            raise UserError(f"monotone: {name!r} is a category, whose levels have no order.")
+        columns["monotone"][columns["feature"] == feature] = direction
+    groups = [schema.names] if recipe.interactions is None else recipe.interactions or ()
+    for number, names in enumerate(groups):
+        features = range(len(names)) if recipe.interactions is None else [schema.find(name) for name in names]
+        columns["groups"][np.isin(columns["feature"], features)] |= np.uint64(1 << number)
+    return table._replace(columns=columns)
