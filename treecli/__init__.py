@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from treecli.api.showing import show as show
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
     from treecli.models.model import Model as Model
@@ -21,6 +22,7 @@ _HOMES = {
     "cv": "api.training",
     "fit": "api.training",
     "load": "models.model",
+    "show": "api.showing",
 }
 
 __all__ = ["UserError", *_HOMES]

@@ -11,12 +11,14 @@ from treecli.cli.cv import cv
 from treecli.cli.evaluate import evaluate
 from treecli.cli.fit import fit
 from treecli.cli.predict import predict
+from treecli.cli.show import show
 
 COMMANDS = (
     fit,
     cv,
     predict,
     evaluate,
+    show,
 )
 
 app = typer.Typer(

@@ -10,8 +10,10 @@ import pandas as pd
 from treecli.data.schema import Column, Schema
 from treecli.models.base import Predictor
 from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError
 
 SAFE_DIGITS = 15  # any decimal this short survives being read as a double
+SAME_ERROR = 1e-10  # closer than this, relatively, only rounding parts two errors
 
 
 class Branch(NamedTuple):
@@ -53,6 +55,15 @@ class Prunable(Protocol):
 
     def errors(self) -> dict[str, dict[str, float]]:
         """Such metrics as follow from the tree alone, by the kind of rows that they describe."""
+
+
+def row_by_rule(xerror: Floats, xstd: Floats, rule: str) -> int:
+    """The smallest subtree with the least cross-validated error, or within one standard error of it."""
+    if np.isnan(xerror).any():
+        raise UserError(f"The rule {rule} needs cross-validated errors, and this tree has none. Fit it with xval=10.")
+    least = int(xerror.argmin())
+    limit = xerror[least] + (xstd[least] if rule == "1se" else 0)
+    return int(np.argmax(xerror <= limit * (1 + SAME_ERROR)))
 
 
 def _shortened(value: float) -> float:

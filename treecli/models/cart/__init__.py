@@ -12,6 +12,7 @@ from treecli.models.cart import pruning
 from treecli.models.cart.growth import Grown, Job, Problem, grow, make_problem, root_risk
 from treecli.models.cart.predictor import CartTree, make_predictor
 from treecli.models.cart.tree import finish, node_values, stretches
+from treecli.models.outline import row_by_rule
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
@@ -54,7 +55,7 @@ def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:
     if parameters.max_leaves:
         subtrees = subtrees[: pruning.row_by_leaves(subtrees, parameters.max_leaves) + 1]
     if parameters.rule:
-        return pruning.row_by_rule(subtrees["xerror"], subtrees["xstd"], parameters.rule)
+        return row_by_rule(subtrees["xerror"], subtrees["xstd"], parameters.rule)
     return len(subtrees) - 1
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from treecli.models.cart.growth import Grown
 from treecli.runtime.arrays import Bools, Floats
-from treecli.runtime.errors import UserError
 
 CP_ROW = np.dtype(
     [("cp", np.float64), ("nsplit", np.int64), ("rel_error", np.float64), ("xerror", np.float64), ("xstd", np.float64)]
@@ -72,15 +71,6 @@ def add_held_out_errors(rows: CpRows, root: np.void, folds: list[Grown], held_we
     scale = root["weight"] / held_weight / (root["risk"] or 1.0)
     rows["xerror"] = loss * scale
     rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0)) * scale
-
-
-def row_by_rule(xerror: Floats, xstd: Floats, rule: str) -> int:
-    """The smallest subtree with the least cross-validated error, or within one standard error of it."""
-    if np.isnan(xerror).any():
-        raise UserError(f"The rule {rule} needs cross-validated errors, and this tree has none. Fit it with xval=10.")
-    least = int(xerror.argmin())
-    limit = xerror[least] + (xstd[least] if rule == "1se" else 0)
-    return int(np.argmax(xerror <= limit * (1 + SAME_COMPLEXITY)))
 
 
 def row_by_leaves(rows: CpRows, leaves: int) -> int:
