@@ -1,6 +1,6 @@
 """The ways in: labelled rows to learn a schema from, labelled rows under a schema, and rows to score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -62,6 +62,7 @@ def _scoring_request(roles: Roles, schema: Schema) -> Request:
     labels = {at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels}
     if schema.class_count and "target" in roles.special:
         labels.add(roles.special["target"])
+    labels.update(roles.special[role] for role in ("group", "fold") if role in roles.special)
     return Request(roles.columns, frozenset(labels))
 
 
@@ -71,9 +72,14 @@ def load_training(source: Source, config: Config) -> Dataset:
         return read_training(reader, config)
 
 
-def load_labelled(source: Source, schema: Schema, reading: Reading) -> Dataset:
-    """Encode the rows that have a target as the training rows were."""
-    wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset}
+def load_labelled(
+    source: Source, schema: Schema, reading: Reading, splitting: Mapping[str, str | None] | None = None
+) -> Dataset:
+    """Encode the rows that have a target as the training rows were.
+
+    `splitting` names the group, time and fold columns, which are read if they are there.
+    """
+    wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
     with _open(source, reading, schema) as reader:
         roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
         (table,) = reader.tables(_scoring_request(roles, schema))

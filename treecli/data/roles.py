@@ -10,6 +10,7 @@ from treecli.data.table import Header
 from treecli.runtime.errors import UserError, listing, suggestion
 
 FLAGS = {"fold": "--fold-column"} | {role: f"--{role}" for role in ("target", "weight", "offset", "group", "time")}
+OPTIONAL = ("weight", "group", "time", "fold")  # in rows given to a fitted model
 
 
 class Roles(NamedTuple):
@@ -105,12 +106,12 @@ def _check_width(header: Header, schema: Schema, known: frozenset[str]) -> None:
 
 
 def scoring_roles(header: Header, schema: Schema, special: dict[str, str]) -> Roles:
-    """Where a model's features are, and the `special` columns. Only the weight column may be absent."""
+    """Where a model's features are, and the `special` columns. Those with OPTIONAL roles may be absent."""
     finder = Finder(header)
     known = frozenset([*schema.names, schema.target.name, *(name for name, _ in schema.left_out)])
     if header.is_headless:
         _check_width(header, schema, known)
-    special = {role: name for role, name in special.items() if role != "weight" or finder.has(name, known)}
+    special = {role: name for role, name in special.items() if role not in OPTIONAL or finder.has(name, known)}
     if absent := [name for name in (*schema.names, *special.values()) if not finder.has(name, known)]:
         spare = [name for name in header.names if name not in known]
         near = suggestion(absent[0], spare) if spare else ""
