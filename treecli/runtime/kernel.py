@@ -11,10 +11,12 @@ import numba
 from numba.extending import register_jitable
 
 from treecli.runtime.cache import KernelCache
+from treecli.runtime.lowering import HelperCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -26,14 +28,14 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A step of a kernel. From Python it is still the plain function."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_HELPER_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
     """A helper for inner loops, always compiled into its caller."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def reordering(function: Function) -> Function:
     """A helper whose floating-point sums may be reordered, so that they vectorise."""
-    return cast(Function, register_jitable(fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)(function))
+    return cast(Function, register_jitable(fastmath={"reassoc", "contract", "nsz"}, **_HELPER_OPTIONS)(function))
