@@ -4,7 +4,8 @@ from typing import Annotated
 
 from treecli.config.parameters import BinCount, Count, Parameters, Range, Share, TreeCount, about
 
-DEFAULT_BINS = 4095
+DEFAULT_BINS = 1023
+Bins = Annotated[BinCount, about("Most ranges into which a numeric column's values are grouped.")]
 
 
 class Bagging(Parameters, frozen=True):
@@ -29,7 +30,7 @@ class Bagging(Parameters, frozen=True):
     ] = None
     replace: Annotated[bool, about("Draw rows with replacement.", tune=[True, False])] = True
     balanced: Annotated[bool, about("Draw from every class as many rows as from the rarest.")] = False
-    max_bins: Annotated[BinCount, about("Most distinct values kept of a numeric column.")] = DEFAULT_BINS
+    max_bins: Bins = DEFAULT_BINS
 
     def implied_task(self) -> str | None:
         return "classification" if self.balanced else None
