@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -66,14 +67,18 @@ def row_by_rule(xerror: Floats, xstd: Floats, rule: str) -> int:
     return int(np.argmax(xerror <= limit * (1 + SAME_ERROR)))
 
 
-def _shortened(value: float) -> float:
+def _as_written(column: Column, value: float) -> float:
+    """The nearest value that has a brief spelling."""
+    if column.kind != "number":
+        with suppress(UserError):  # beyond the calendar, it is spelled as a number
+            return column.parse(column.spell(value))
     return float(f"{value:.{SAFE_DIGITS}g}")
 
 
-def tidy_thresholds(thresholds: Floats, ordered_values: Floats) -> Floats:
+def tidy_thresholds(column: Column, thresholds: Floats, ordered_values: Floats) -> Floats:
     """Thresholds that `comparison` can spell briefly. Halfway between 9.71 and 9.74 lies 9.725 only up to rounding;
     this makes it that decimal or the next double, whichever leaves 9.725 and all the values on their sides."""
-    short = np.array([_shortened(threshold) for threshold in thresholds.tolist()])
+    short = np.array([_as_written(column, threshold) for threshold in thresholds.tolist()])
     tidy = np.where(short < thresholds, np.nextafter(short, np.inf), short)
     return np.where(ordered_values.searchsorted(tidy) == ordered_values.searchsorted(thresholds), tidy, thresholds)
 
@@ -81,7 +86,7 @@ def tidy_thresholds(thresholds: Floats, ordered_values: Floats) -> Floats:
 def comparison(column: Column, threshold: float, below: bool) -> str:
     """The words for one side of a threshold. They are exact: they route every value as the model does."""
     before = math.nextafter(threshold, -math.inf)
-    if _shortened(threshold) != threshold and _shortened(before) == before:
+    if _as_written(column, threshold) != threshold and _as_written(column, before) == before:
         return f"{'<=' if below else '>'} {column.spell(before)}"
     return f"{'<' if below else '>='} {column.spell(threshold)}"
 
@@ -92,14 +97,13 @@ def membership(column: Column, codes: Iterable[int]) -> str:
     return "in {" + ", ".join(repr(level) if set(level) & set(",{}") else level for level in levels) + "}"
 
 
-def node_table(branches: list[Branch], schema: Schema) -> pd.DataFrame:
-    """A row for each node, with its prediction as `predict` gives it."""
+def node_table(branches: list[Branch], schema: Schema, **more: Any) -> pd.DataFrame:
+    """A row for each node, with `more` columns. The rule comes last, as it may be long."""
     values, target = np.array([branch.value for branch in branches]), schema.target
     columns: dict[str, Any] = {
         "node": [branch.number for branch in branches],
         "parent": pd.array([branch.parent for branch in branches], dtype="Int64"),
         "depth": [branch.depth for branch in branches],
-        "rule": [branch.rule for branch in branches],
         "leaf": [branch.is_leaf for branch in branches],
         "n": [branch.rows for branch in branches],
         "weight": [branch.weight for branch in branches],
@@ -109,4 +113,5 @@ def node_table(branches: list[Branch], schema: Schema) -> pd.DataFrame:
     if target.transform:
         columns["prediction"] = target.untransform(values[:, 0])
     columns |= {f"p_{name}": values[:, position] for position, name in enumerate(target.classes)}
-    return pd.DataFrame(columns | {"takes_missing": [branch.takes_missing for branch in branches]})
+    columns |= {"takes_missing": [branch.takes_missing for branch in branches], **more}
+    return pd.DataFrame(columns | {"rule": [branch.rule for branch in branches]})

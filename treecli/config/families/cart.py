@@ -10,6 +10,12 @@ from treecli.runtime.errors import UserError
 Depth = Annotated[int, Meta(ge=1, le=60)]  # a node's number doubles at each level
 Few = Annotated[int, Meta(ge=0, le=1000)]
 PruningRule = Literal["min", "1se"]
+FoldCount = Annotated[int, Meta(ge=0, le=10_000)]
+
+
+def check_xval(folds: int) -> None:
+    if folds == 1:
+        raise UserError("xval must be 0, for no cross-validation, or at least 2.")
 
 
 class Cart(Parameters, frozen=True):
@@ -36,9 +42,7 @@ class Cart(Parameters, frozen=True):
         Literal["misclassification", "brier"] | None,
         about("For classes, the loss that pruning weighs; misclassification, or brier to keep good probabilities."),
     ] = None
-    xval: Annotated[
-        Annotated[int, Meta(ge=0, le=10_000)], about("Folds for the CP table's cross-validated error; 0 for none.")
-    ] = 10
+    xval: Annotated[FoldCount, about("Folds for the CP table's cross-validated error; 0 for none.")] = 10
     rule: Annotated[
         PruningRule | None, about("Prune to the least cross-validated error, or to within one standard error of it.")
     ] = None
@@ -46,8 +50,7 @@ class Cart(Parameters, frozen=True):
     competitors: Annotated[Few, about("Runner-up splits kept at each node, for `show --table splits`.")] = 4
 
     def __post_init__(self) -> None:
-        if self.xval == 1:
-            raise UserError("xval must be 0, for no cross-validation, or at least 2.")
+        check_xval(self.xval)
         if self.rule and not self.xval:
             raise UserError(f"rule={self.rule} needs cross-validated errors. Set xval to 2 or more.")
         if self.risk and self.criterion == "squared":

@@ -5,19 +5,20 @@ from msgspec.structs import replace
 
 from treecli.config.families.cart import Cart
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, most_folds
-from treecli.metrics import log_entries
-from treecli.models.base import Fit, HeldOut, Training
+from treecli.data.splits import Split
+from treecli.data.splits import make_folds as make_folds
+from treecli.data.splits import most_folds as most_folds
+from treecli.models.base import Fit, Training
 from treecli.models.cart import pruning
 from treecli.models.cart.growth import Grown, Job, Problem, grow, make_problem, root_risk
 from treecli.models.cart.predictor import CartTree, make_predictor
 from treecli.models.cart.tree import finish, node_values, stretches
 from treecli.models.outline import row_by_rule
+from treecli.models.single_tree import single_fit, xval_folds
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import note, warn
-from treecli.runtime.random import derive_seed
 
 PREDICTOR = CartTree
 
@@ -32,14 +33,7 @@ def _rows_with_a_value(data: Dataset) -> Bools:
 
 
 def _folds(training: Training, count: int, is_usable: Bools) -> list[Split]:
-    data = training.data
-    if not count:
-        return []
-    if (most := most_folds(data)) < 2:
-        warn("These rows cannot be dealt into folds, so the tree has no cross-validated error.")
-        return []
-    splits = make_folds(data, min(count, most), derive_seed(training.seed, "xval"))
-    splits = [Split(train[is_usable[train]], test[is_usable[test]]) for train, test in splits]
+    splits = [Split(train[is_usable[train]], test[is_usable[test]]) for train, test in xval_folds(training, count)]
     return [split for split in splits if len(split.train) and len(split.test)]
 
 
@@ -59,7 +53,7 @@ def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:
     return len(subtrees) - 1
 
 
-def _held_out(problem: Problem, folds: list[Grown], alpha: float) -> HeldOut:
+def _held_out(problem: Problem, folds: list[Grown], alpha: float) -> Floats:
     """Each row's prediction by its fold's tree, pruned at `alpha` per unit of weight."""
     predicted = np.full((len(problem.weight), max(problem.classes, 1)), np.nan)
     for tree, held in folds:
@@ -68,7 +62,7 @@ def _held_out(problem: Problem, folds: list[Grown], alpha: float) -> HeldOut:
         sizes = leaves["held_stop"] - leaves["held_start"]
         values = node_values(tree, problem)[is_kept & ~is_inner]
         predicted[held[stretches(leaves["held_start"], sizes)]] = values.repeat(sizes, axis=0)
-    return HeldOut("valid", predicted)
+    return predicted
 
 
 def _why_no_split(root: np.void, problem: Problem) -> str:
@@ -90,17 +84,6 @@ def _why_no_split(root: np.void, problem: Problem) -> str:
     return f"no branch lowers the error by cp={parameters.cp:g}. Lower cp."
 
 
-def _log(training: Training, predictor: CartTree, fitted: Floats, held_out: HeldOut | None) -> dict[str, Floats]:
-    data, valid = training.data, training.valid
-    entries = log_entries("train", data.y, fitted, data.weight)
-    if valid is not None:
-        entries |= log_entries("valid", valid.y, predictor.predict(valid.x), valid.weight)
-    elif held_out:
-        known = ~np.isnan(held_out.predicted[:, 0])
-        entries |= log_entries("valid", data.y[known], held_out.predicted[known], data.weight[known])
-    return {name: np.array([value]) for name, value in entries.items()}
-
-
 def _check_task(parameters: Cart, data: Dataset) -> None:
     if parameters.implied_task() not in (None, data.schema.target.task):
         name = "criterion" if parameters.criterion else "risk"
@@ -118,12 +101,11 @@ def fit(training: Training, parameters: Cart) -> Fit:
     if folds:
         pruning.add_held_out_errors(subtrees, root, folds, sum(problem.weight[fold.held].sum() for fold in folds))
     chosen = _chosen_row(subtrees, parameters)
-    whole = make_predictor(finish(grown, problem), subtrees, len(data.x), parameters.risk == "brier")
+    whole = make_predictor(finish(grown, problem, data.schema), subtrees, len(data.x), parameters.risk == "brier")
     predictor = whole.pruned(subtrees["nsplit"][chosen] + 1)
     if chosen == 0:
         warn(f"The tree has no split: {_why_no_split(root, problem)}")
     elif parameters.rule or parameters.max_leaves:
         note(f"Pruned from {len(whole.trees.values):,} leaves to {len(predictor.trees.values):,}.")
     held_out = _held_out(problem, folds, pruning.typical_alphas(subtrees, root)[chosen]) if folds else None
-    fitted = predictor.predict(data.x)
-    return Fit(predictor, _log(training, predictor, fitted, held_out), fitted, held_out)
+    return single_fit(training, predictor, held_out)

@@ -1,6 +1,5 @@
 """Setting up the kernels' arrays, and growing one tree with them."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from treecli.data.splits import Split
 from treecli.models.cart import records
 from treecli.models.cart.kernels import FINISHED, Workspace, advance, has_room, select_rows
 from treecli.models.cart.records import Contest, Growing, Levels, Lists, Rows, Rules, Scan, Table
+from treecli.models.single_tree import unit_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import checkpoint, run_parallel
 
@@ -24,8 +24,7 @@ FIRST_ROOM = 256
 
 
 class Problem(NamedTuple):
-    """What a tree and its folds' trees share. The target and the weights are scaled to about 1, so that their
-    squares stay within range; by powers of two, so that no rounding changes."""
+    """What a tree and its folds' trees share. The target and the weights are divided by their units."""
 
     table: Table
     ordered: Rows
@@ -47,10 +46,6 @@ class Grown(NamedTuple):
     held: Rows  # in the order of the nodes' stretches
 
 
-def _unit(values: Floats) -> float:
-    return math.ldexp(1.0, math.frexp(np.abs(values).max())[1] - 1)
-
-
 def _sort_columns(data: Dataset) -> Rows:
     ordered = np.empty(data.x.shape, dtype=np.uint32)
 
@@ -68,7 +63,7 @@ def _sort_columns(data: Dataset) -> Rows:
 
 def make_problem(data: Dataset, parameters: Cart) -> Problem:
     classes = data.schema.class_count
-    y_unit, weight_unit = 1.0 if classes else _unit(data.y), _unit(data.weight)
+    y_unit, weight_unit = 1.0 if classes else unit_of(data.y), unit_of(data.weight)
     table = Table(data.x, data.y / y_unit, np.cumsum([0, *data.schema.level_counts]))
     ordered = data.derived("column orders", lambda: _sort_columns(data))
     return Problem(table, ordered, data.weight / weight_unit, classes, y_unit, weight_unit, parameters)

@@ -14,10 +14,11 @@ from treecli.models.cart.pruning import CpRows, row_by_leaves
 from treecli.models.cart.records import LEFT, RIGHT, Record
 from treecli.models.cart.tree import Tree, as_ensemble, cut_back, surrogate_positions
 from treecli.models.outline import Branch, comparison, membership, node_table
+from treecli.models.single_tree import require_same
 from treecli.runtime.arrays import Floats
 from treecli.trees.checks import require, require_finite
 
-SPLIT_COLUMNS = "node role feature rule improvement share n missing agreement adjusted routed".split()  # noqa: SIM905
+SPLIT_COLUMNS = "node role feature improvement share n missing agreement adjusted routed rule".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,7 @@ class CartTree(TreePredictor):
         require(
             ((levels > 0) == splits["by_level"]).all() and (splits["slot"] + levels <= len(ranks)).all(), "the splits"
         )
-        for stored, derived in zip(self.trees, as_ensemble(self.tree), strict=True):
-            require(np.asarray(stored).tobytes() == np.asarray(derived).tobytes(), "the tree's two forms")
+        require_same(self.trees, as_ensemble(self.tree))
         sizes = self.subtrees["nsplit"]
         require(sizes[0] == 0 and (np.diff(sizes) > 0).all() and sizes[-1] == len(nodes) // 2, "the CP table's rows")
 
@@ -94,7 +94,7 @@ class CartTree(TreePredictor):
         counts = dict.fromkeys(("n", "missing", "routed"), "Int64")
         return {
             "cp": self.cp_table(),
-            "nodes": node_table(self.outline(schema), schema).assign(complexity=complexities),
+            "nodes": node_table(self.outline(schema), schema, complexity=complexities),
             "splits": pd.DataFrame(self._split_rows(schema), columns=SPLIT_COLUMNS).astype(counts),
         }
 

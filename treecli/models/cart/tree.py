@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from treecli.data.schema import Schema
 from treecli.models.cart.growth import Problem
 from treecli.models.cart.pruning import surviving
 from treecli.models.cart.records import Growing, Splits
@@ -42,16 +43,18 @@ def surrogate_positions(nodes: TreeNodes) -> Ints:
     return stretches(nodes["first_split"] + 1 + nodes["competitors"], nodes["surrogates"])
 
 
-def _tidied(splits: Splits, problem: Problem) -> Splits:
+def _tidied(splits: Splits, problem: Problem, schema: Schema) -> Splits:
     splits = splits.copy()
     for column in np.unique(splits["feature"][~splits["by_level"]]):
         on_column = splits["feature"] == column
         ordered_values = problem.table.x[column][problem.ordered[column]]
-        splits["threshold"][on_column] = tidy_thresholds(splits["threshold"][on_column], ordered_values)
+        splits["threshold"][on_column] = tidy_thresholds(
+            schema.columns[column], splits["threshold"][on_column], ordered_values
+        )
     return splits
 
 
-def finish(grown: Growing, problem: Problem) -> Tree:
+def finish(grown: Growing, problem: Problem, schema: Schema) -> Tree:
     """The kernel's tree in the data's own units."""
     nodes, risk_unit = (
         np.zeros(len(grown.nodes), dtype=TREE_NODE),
@@ -63,7 +66,7 @@ def finish(grown: Growing, problem: Problem) -> Tree:
     nodes["rows"] = grown.nodes["stop"] - grown.nodes["start"]
     nodes["weight"] = grown.nodes["weight"] * problem.weight_unit
     nodes["complexity"] = is_inner * grown.nodes["complexity"] / (grown.nodes["risk"][0] or 1.0)
-    splits = _tidied(grown.splits, problem)
+    splits = _tidied(grown.splits, problem, schema)
     is_gain = np.ones(len(splits), dtype=bool)
     is_gain[surrogate_positions(nodes)] = False
     with np.errstate(over="ignore", invalid="ignore"):  # a deviance beyond a double's range is only ever shown

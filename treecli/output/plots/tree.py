@@ -4,7 +4,7 @@ The tree runs from left to right with a line for each leaf, so that more leaves 
 """
 
 import heapq
-import textwrap
+import sys
 from collections import defaultdict
 
 import numpy as np
@@ -22,9 +22,9 @@ from treecli.output.text import readable_number
 
 MOST_LEAVES = 48
 MOST_LEVELS = 12
-RULE_WIDTH = 26  # characters
+RULE_WIDTH = 24  # characters
 FONT_SIZE = 8.5
-CHARACTER, LEAF_HEIGHT, MARGIN = 0.074, 0.46, 0.25  # inches
+CHARACTER, LEAF_HEIGHT, MARGIN = 0.072, 0.4, 0.2  # inches
 
 Children = dict[int | None, list[Branch]]
 
@@ -56,11 +56,11 @@ def _rule_lines(branch: Branch) -> list[str]:
     """One line above the branch and at most one below. Levels may be cut short; a threshold never is."""
     if branch.parent is None:
         return ["all rows"]
-    name, condition = label(branch.feature, RULE_WIDTH), label(branch.condition, 1000)
+    name, condition = label(branch.feature, RULE_WIDTH), label(branch.condition, sys.maxsize)
     if len(name) + len(condition) < RULE_WIDTH - 6:
         return [f"{name} {condition}"]
-    if condition.startswith("in {"):
-        condition = textwrap.shorten(condition, RULE_WIDTH + 8, placeholder=" …}")
+    if condition.startswith("in {") and len(condition) > RULE_WIDTH + 2:
+        condition = f"{condition[:RULE_WIDTH]}…{condition[condition.rindex('}') :]}"
     return [name, condition]
 
 
@@ -110,7 +110,7 @@ def tree_drawing(every: list[Branch], target: Target) -> Figure:
         widths[branch.depth] = max(widths[branch.depth], max(map(len, _rule_lines(branch))) * CHARACTER + MARGIN)
     edges = np.append(0, np.cumsum(widths))
     width = max(edges[-1] + max(len(_leaf_text(end, target)) for end in ends) * CHARACTER + 2 * MARGIN, 6.5)
-    height = len(ends) * LEAF_HEIGHT + 3 * MARGIN
+    height = len(ends) * LEAF_HEIGHT + 3.5 * MARGIN
     figure = Figure(figsize=(width + MARGIN, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-MARGIN, width), ylim=(height - 2.4 * MARGIN, -2.4 * MARGIN))
     axes.set_axis_off()

@@ -1,0 +1,83 @@
+"""The most significant split of a node."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.families.chaid import Chaid
+from treecli.data.binning import MISSING_BIN, Bins, bins_of
+from treecli.data.dataset import Dataset
+from treecli.models.chaid.merging import WEIGHT, Rules, Sample, Scratch, merge_levels, tally_levels
+from treecli.models.single_tree import unit_of
+from treecli.runtime.arrays import Floats, Ints
+
+MOST_LEVELS = 101  # merging takes the cube of this; it covers the most bins of a number and its missing values
+SAME_LOG_P = 1e-9
+
+
+class Grouping(NamedTuple):
+    column: int
+    codes: Ints  # the bins that occur in the node, rising
+    groups: Ints  # each one's branch
+    statistic: float
+    freedom: float
+    log_p: float
+    log_adjusted: float
+
+
+def _pooled(tallies: Floats, by_classes: bool) -> tuple[Floats, Ints]:
+    """Very many levels as MOST_LEVELS pools of like ones, and each level's pool."""
+    shares = tallies[:, :WEIGHT] / tallies[:, WEIGHT, None]
+    order = np.lexsort((shares.max(axis=1), shares.argmax(axis=1)) if by_classes else (shares[:, 0],))
+    pools = np.empty(len(order), dtype=np.int64)
+    pools[order] = np.arange(len(order)) * MOST_LEVELS // len(order)
+    pooled = np.zeros((MOST_LEVELS, tallies.shape[1]))
+    np.add.at(pooled, pools, tallies)
+    return pooled, pools
+
+
+class Searcher:
+    """Holds the bins and scratch space for one tree."""
+
+    def __init__(self, data: Dataset, parameters: Chaid) -> None:
+        self.data, self.parameters = data, parameters
+        self.bins: Bins = bins_of(data, parameters.max_bins)
+        self.by_classes = bool(data.schema.class_count)
+        width = max(data.schema.class_count, 2) + 2
+        self.tallies = np.empty((self.bins.counts.max(), width))
+        places = np.empty(MOST_LEVELS, dtype=np.int64), np.empty(2, dtype=np.int64)
+        self.scratch = Scratch(*places, np.empty((MOST_LEVELS, MOST_LEVELS)), np.empty(max(width, MOST_LEVELS)))
+
+    def _sample(self, rows: Ints) -> Sample:
+        y, weight = self.data.y[rows], self.data.weight[rows]
+        if not self.by_classes:
+            y = y / unit_of(y)
+            y = y - np.median(y)
+        if self.parameters.frequency_weights:
+            return Sample(rows, y, weight, weight)
+        weight = weight / weight.max()
+        return Sample(rows, y, weight * (weight.sum() / (weight * weight).sum()), np.ones(len(rows)))  # Kish's size
+
+    def _group(self, column: int, sample: Sample) -> Grouping:
+        bins, parameters = self.bins, self.parameters
+        codes, tallies = np.empty(bins.counts[column], dtype=np.int64), self.tallies[: bins.counts[column]]
+        count = tally_levels(bins.codes[column], sample, self.by_classes, tallies, codes)
+        tallies, pools = (tallies[:count], None) if count <= MOST_LEVELS else _pooled(tallies[:count], self.by_classes)
+        kind = (not bins.level_counts[column], bool(codes[0] == MISSING_BIN), count)
+        rules = Rules(self.by_classes, math.log(parameters.alpha_merge), float(parameters.min_leaf), *kind)
+        groups = np.empty(len(tallies), dtype=np.int64)
+        test = merge_levels(tallies, rules, self.scratch, groups)
+        return Grouping(column, codes[:count], groups if pools is None else groups[pools], *test)
+
+    def best_grouping(self, rows: Ints) -> Grouping | None:
+        """That with the least adjusted p-value, if it is significant; ties keep the earliest column."""
+        sample = self._sample(rows)
+        if sample.count.sum() < self.parameters.min_split or sample.y.min() == sample.y.max():
+            return None
+        best, *others = (self._group(column, sample) for column in range(len(self.data.x)))
+        for other in others:
+            if other.log_adjusted + SAME_LOG_P * max(abs(other.log_p), 1) < best.log_adjusted:
+                best = other
+        is_significant = min(best.log_adjusted, 0) <= math.log(self.parameters.alpha_split)
+        return best if is_significant and best.groups.any() else None
