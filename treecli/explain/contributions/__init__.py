@@ -1,0 +1,1 @@
+"""Splitting each row's score into a base and a part for each feature or term."""

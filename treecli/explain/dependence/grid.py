@@ -1,0 +1,82 @@
+"""The values at which a column's effect is measured."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Column
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.errors import UserError
+from treecli.runtime.progress import note
+
+POINTS = 50
+TAIL = 0.01  # the share of rows at each end that a grid leaves out, since models know little there
+
+
+class Grid(NamedTuple):
+    position: int  # of the column in the model
+    column: Column
+    values: Floats  # encoded; NaN is a blank
+
+    def spelled(self) -> Any:
+        """The values for a table."""
+        if self.column.kind == "number":
+            return self.values
+        return pd.array([self.column.spell(value) or None for value in self.values], dtype="str")
+
+    def nearest(self, values: Floats) -> Ints:
+        """The point that each encoded value belongs to; -1 if it has none or lies well beyond the ends."""
+        known = np.flatnonzero(np.isfinite(self.values))
+        if self.column.levels or len(known) < 2:
+            return pd.Index(self.values).get_indexer(values)
+        order = known[np.argsort(self.values[known])]
+        points = np.r_[-1, order, -1][np.searchsorted(cell_edges(self.values[order]), values, side="right")]
+        return np.where(np.isnan(values), pd.Index(self.values).get_indexer([np.nan])[0], points)
+
+
+def cell_edges(rising: Floats) -> Floats:
+    """Limits halfway between points, and as far again beyond the ends."""
+    if len(rising) == 1:
+        return rising + np.array([-0.5, 0.5])
+    middles = rising[:-1] / 2 + rising[1:] / 2
+    return np.r_[2 * rising[0] - middles[0], middles, 2 * rising[-1] - middles[-1]]
+
+
+def _numbers(values: Floats, size: int, tail: float) -> Floats:
+    """Values that occur, evenly spaced by rank: whole numbers stay whole, and points are dense where rows are."""
+    distinct = np.unique(values)
+    if len(distinct) <= size:
+        return distinct
+    low, high = np.quantile(values, [tail, 1 - tail], method="nearest")
+    central = distinct[(distinct >= low) & (distinct <= high)]
+    chosen = central if len(central) >= size else distinct
+    return chosen[np.linspace(0, len(chosen) - 1, size).round().astype(int)]
+
+
+def _levels(values: Floats, column: Column, size: int) -> Floats:
+    counts = np.bincount(values.astype(np.int64), minlength=len(column.levels))
+    if len(counts) > size:
+        note(f"Using the {size:,} commonest of the {len(counts):,} levels of {column.name!r}; --grid changes that.")
+    return np.sort(np.argsort(-counts, kind="stable")[:size]).astype(np.float64)
+
+
+def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TAIL) -> Grid:
+    """At most `size` values of a column, chosen from the rows."""
+    column, values = data.schema.columns[position], data.x[position]
+    values = values[np.isfinite(values)]
+    if column.levels:
+        return Grid(position, column, _levels(values, column, size))
+    if not len(values):
+        raise UserError(f"{column.name!r} has no values in these rows. Give some with --values.")
+    return Grid(position, column, _numbers(values, size, tail))
+
+
+def given_grid(position: int, column: Column, values: Sequence[Any]) -> Grid:
+    """A user's own values, in their order. None or an empty text is a blank."""
+    encoded = np.array([column.parse("" if pd.isna(value) else str(value)) for value in values])
+    if not len(encoded) or np.isinf(encoded).any():
+        raise UserError(f"--values takes one or more finite values of {column.name!r}, such as --values 1,2,3.")
+    return Grid(position, column, pd.unique(encoded))
