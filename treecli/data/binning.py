@@ -102,8 +102,9 @@ def assign_bins(values: Floats, cuts: Floats, codes: np.ndarray) -> None:
             codes[row] = 0
         while step:
             for row in rows:
-                code = np.uint64(codes[row])
-                codes[row] = code + step * np.uint64(values[row] >= cuts[code + step])
+                # A bit is appended, since adding `step` or 0 would be compiled to a branch.
+                doubled = np.uint64(codes[row]) << np.uint64(1)
+                codes[row] = doubled + np.uint64(values[row] >= cuts[doubled * step + step])
             step >>= np.uint64(1)
 
 
