@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from treecli.api.pruning import prune as prune
     from treecli.api.showing import show as show
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
@@ -22,6 +23,7 @@ _HOMES = {
     "cv": "api.training",
     "fit": "api.training",
     "load": "models.model",
+    "prune": "api.pruning",
     "show": "api.showing",
 }
 

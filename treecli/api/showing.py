@@ -1,12 +1,12 @@
 """Looking inside a model of any family."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pandas as pd
 
+from treecli.api.runs import ModelSource, open_run
 from treecli.data.schema import Schema
-from treecli.models.model import Model, confusion_table, load
+from treecli.models.model import Model, confusion_table
 from treecli.models.outline import Outlined
 from treecli.output.outline import tree_text
 from treecli.runtime.errors import UserError, listing
@@ -87,13 +87,13 @@ def model_table(model: Model, name: str) -> pd.DataFrame:
     return own[wanted]
 
 
-def show(model: Model | str | Path, table: str | None = None) -> pd.DataFrame | str:
+def show(model: ModelSource, table: str | None = None) -> pd.DataFrame | str:
     """A single tree as text, or a summary of any other model; or else the `table` of that name.
 
     Every model has `summary`, `schema` and `metrics`; most have `log`, and `confusion` for classes. Families add
     their own, such as `cp`, `nodes`, `splits` and `terms`.
     """
-    model = model if isinstance(model, Model) else load(model)
-    if table is None and isinstance(model.predictor, Outlined):
-        return tree_text(model.predictor.outline(model.schema), model.schema.target)
-    return model_table(model, table or "summary")
+    fitted = open_run(model).model
+    if table is None and isinstance(fitted.predictor, Outlined):
+        return tree_text(fitted.predictor.outline(fitted.schema), fitted.schema.target)
+    return model_table(fitted, table or "summary")

@@ -11,6 +11,7 @@ from treecli.cli.cv import cv
 from treecli.cli.evaluate import evaluate
 from treecli.cli.fit import fit
 from treecli.cli.predict import predict
+from treecli.cli.prune import prune
 from treecli.cli.show import show
 
 COMMANDS = (
@@ -19,6 +20,7 @@ COMMANDS = (
     predict,
     evaluate,
     show,
+    prune,
 )
 
 app = typer.Typer(

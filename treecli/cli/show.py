@@ -15,15 +15,21 @@ if TYPE_CHECKING:
 TABLE_HELP = "summary, schema, metrics, log, confusion, or one of the family's own: cp, nodes, splits, terms…"
 
 
-def _draw(model: "Model", folder: Path) -> None:
+def draw(model: "Model", folder: Path) -> list[str]:
+    """Save every picture of the model, and return the files' names."""
     from treecli.output.plots.canvas import save_figure
     from treecli.output.plots.pictures import pictures
 
     names = []
+    for stem, figure in pictures(model):
+        names.append(f"{stem}.png")
+        save_figure(figure, folder / names[-1])
+    return names
+
+
+def _draw_into(model: "Model", folder: Path) -> None:
     with writing_to(folder) as scratch:
-        for stem, figure in pictures(model):
-            names.append(f"{stem}.png")
-            save_figure(figure, scratch / names[-1])
+        names = draw(model, scratch)
     if names:
         note(f"Drew {listing(names)} in {folder}")
     else:
@@ -47,15 +53,16 @@ def show(
     if out is not None and not plot:
         raise UserError("--out is the folder for pictures. Add --plot, or redirect the output to save it.")
 
+    from treecli.api.runs import open_run
     from treecli.output.tables import print_frame
 
-    fitted = treecli.load(model)
-    shown = treecli.show(fitted, table)
+    run = open_run(model)
+    shown = treecli.show(run, table)
     if plot:
-        _draw(fitted, out or (model if model.is_dir() else model.parent))
+        _draw_into(run.model, out or run.folder)
     if not isinstance(shown, str):
         print_frame(shown, format)
     elif format in ("csv", "json"):
-        print_frame(treecli.show(fitted, "nodes"), format)
+        print_frame(treecli.show(run, "nodes"), format)
     else:
         print(shown, flush=True)

@@ -89,7 +89,10 @@ def _print_terminal_table(frame: pd.DataFrame) -> None:
     for row in frame.itertuples(index=False):
         table.add_row(*(Text(_shown(value)) for value in row))
     # A wide table runs past the edge, since squeezing it would cut digits off.
-    Console(width=1_000_000).print(table)
+    console = Console(width=1_000_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)  # padding would wrap too
 
 
 def _first_rows(frames: Iterable[pd.DataFrame], most: int) -> pd.DataFrame:

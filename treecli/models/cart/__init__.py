@@ -99,7 +99,7 @@ def fit(training: Training, parameters: Cart) -> Fit:
     (grown, _), *folds = _grow_all(problem, is_usable, _folds(training, parameters.xval, is_usable))
     root, subtrees = grown.nodes[0], pruning.make_cp_rows(grown.nodes, parameters.cp)
     if folds:
-        pruning.add_held_out_errors(subtrees, root, folds, sum(problem.weight[fold.held].sum() for fold in folds))
+        pruning.add_held_out_errors(subtrees, root, folds, problem)
     chosen = _chosen_row(subtrees, parameters)
     whole = make_predictor(finish(grown, problem, data.schema), subtrees, len(data.x), parameters.risk == "brier")
     predictor = whole.pruned(subtrees["nsplit"][chosen] + 1)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from treecli.models.cart.growth import Grown
+from treecli.models.cart.growth import Grown, Problem
 from treecli.runtime.arrays import Bools, Floats
 
 CP_ROW = np.dtype(
@@ -61,16 +61,19 @@ def typical_alphas(rows: CpRows, root: np.void) -> Floats:
     return np.append(first, np.sqrt(rows["cp"][:-1] * rows["cp"][1:])) * (root["risk"] or 1.0) / root["weight"]
 
 
-def add_held_out_errors(rows: CpRows, root: np.void, folds: list[Grown], held_weight: float) -> None:
-    """Fill `xerror` and `xstd`. Folds that run forward in time hold out only some rows, so sums are scaled up."""
+def add_held_out_errors(rows: CpRows, root: np.void, folds: list[Grown], problem: Problem) -> None:
+    """Fill `xerror` and `xstd`, in which weights count as frequencies.
+
+    Folds that run forward in time hold out only some rows, so sums are scaled up."""
     alphas, loss, squares = typical_alphas(rows, root), np.zeros(len(rows)), np.zeros(len(rows))
     for fold in folds:
         nodes = fold.tree.nodes
         loss += sum_over_leaves(nodes, nodes["held_loss"], alphas * nodes["weight"][0])
         squares += sum_over_leaves(nodes, nodes["held_squares"], alphas * nodes["weight"][0])
+    held_weight = sum(problem.weight[fold.held].sum() for fold in folds)
     scale = root["weight"] / held_weight / (root["risk"] or 1.0)
     rows["xerror"] = loss * scale
-    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0)) * scale
+    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0) / problem.weight_unit) * scale
 
 
 def row_by_leaves(rows: CpRows, leaves: int) -> int:

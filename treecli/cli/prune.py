@@ -1,0 +1,49 @@
+from typing import Annotated, Literal
+
+import typer
+
+import treecli
+from treecli.cli import options
+from treecli.cli.fit import FIT_FILES
+from treecli.cli.show import draw
+from treecli.output.folder import check_run_folder, saving_run
+
+
+def prune(
+    model: options.ModelPath,
+    data: options.OptionalData = None,
+    cp: Annotated[float | None, typer.Option(metavar="X", help="Cut the branches of this complexity or less.")] = None,
+    leaves: Annotated[int | None, typer.Option(metavar="N", help="Keep at most this many leaves.")] = None,
+    rule: Annotated[
+        Literal["min", "1se"] | None,
+        typer.Option(help="The least cross-validated error, or the smallest tree within one standard error of it."),
+    ] = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    plot: options.Plot = False,
+    format: options.OutputFormat = None,
+) -> None:
+    """Cut a cart tree back, and save it in a new run folder.
+
+    DATA is the training table, for a model whose run folder does not name it.
+
+    \b
+    Example:
+      treecli prune runs/boston --rule 1se -o runs/boston-pruned
+    """
+    check_run_folder(out, overwrite, FIT_FILES + ("tree.png", "cp.png") * plot)
+
+    from treecli.api.pruning import with_paths
+    from treecli.api.runs import open_run
+    from treecli.config.resolve import with_data
+    from treecli.output.results import write_fit
+    from treecli.output.tables import print_frame
+
+    run = open_run(model)
+    pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule)
+    config = with_paths(pruned, run)
+    with saving_run(out, pruned.family) as folder:
+        write_fit(folder, pruned, config if data is None else with_data(config, path=data))
+        if plot:
+            draw(pruned, folder)
+    print_frame(pruned.metrics, format)
