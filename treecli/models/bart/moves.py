@@ -154,13 +154,13 @@ def _log_posterior(tree: Tree, prior: Prior, precision: float) -> float:
 
 
 @helper
-def propose(which: int, chain: Chain, pool: Pool, rows: Rows, columns: Columns, prior: Prior) -> None:
-    """Try one move on a tree whose totals are up to date, and leave them so."""
+def propose(which: int, chain: Chain, pool: Pool, rows: Rows, columns: Columns, prior: Prior) -> bool:
+    """Try one move on a tree whose totals are up to date, leave them so, and tell whether it was made."""
     tree = chain.nodes[which, : chain.sizes[which]]
     move = _choose_move(len(tree), chain.random)
     chosen = _choose_node(move, tree, chain.random)
     if chosen < 0 or (move == GROW and len(tree) == len(chain.draft)):
-        return
+        return False
     top = tree[chosen]["parent"] if move == SWAP else chosen
     _copy_marking(tree, top, chain.draft)
     size, odds = _alter(move, chosen, tree, chain, columns)
@@ -182,3 +182,4 @@ def propose(which: int, chain: Chain, pool: Pool, rows: Rows, columns: Columns, 
             chain.nodes[which, index] = draft[index]
         chain.sizes[which] = size
         chain.kept_as[which] = NOT_KEPT
+    return possible

@@ -23,7 +23,9 @@ from treecli.models.bart.variates import normal
 from treecli.runtime.arrays import Words
 from treecli.runtime.kernel import helper, inline, kernel
 
-PROPOSALS = 1  # for each tree in a sweep
+# Trees overlap, so fresh draws of one tree's values given the rest only creep along. Adler's overrelaxation
+# keeps them moving: a value's deviation from its conditional mean is carried over with this factor.
+CARRY_OVER = -0.9
 
 
 @inline
@@ -35,13 +37,16 @@ def _sum_nodes(tree: Tree, chain: Chain, masks: Words, rows: Rows) -> None:
 
 
 @inline
-def _draw_leaves(tree: Tree, chain: Chain, prior: Prior) -> None:
+def _draw_leaves(tree: Tree, changed: bool, chain: Chain, prior: Prior) -> None:
+    """The leaves that a move has `changed` have no value to carry over."""
     for index in range(len(tree)):
         node = tree[index]
         if node["left"] == 0:
             certainty = prior.leaf_precision + chain.precision[0] * node["weight"]
             mean = chain.precision[0] * node["total"] / certainty
-            node["value"] = mean + normal(chain.random) / math.sqrt(certainty)
+            carry = 0.0 if changed and node["moved"] else CARRY_OVER
+            spread = math.sqrt((1 - carry * carry) / certainty)
+            node["value"] = mean + carry * (node["value"] - mean) + spread * normal(chain.random)
 
 
 @inline
@@ -51,10 +56,9 @@ def _update_trees(chain: Chain, pool: Pool, rows: Rows, columns: Columns, prior:
         tree = chain.nodes[which, : chain.sizes[which]]
         exchange(updated, tree, chain, pool.masks)
         _sum_nodes(tree, chain, pool.masks, rows)
-        for _ in range(PROPOSALS if len(columns.usable) else 0):
-            propose(which, chain, pool, rows, columns, prior)
+        changed = len(columns.usable) > 0 and propose(which, chain, pool, rows, columns, prior)
         updated = chain.nodes[which, : chain.sizes[which]]
-        _draw_leaves(updated, chain, prior)
+        _draw_leaves(updated, changed, chain, prior)
     exchange(updated, no_tree, chain, pool.masks)
 
 
@@ -90,7 +94,7 @@ def _keep_draw(chain: Chain, record: Record, draw: int) -> None:
 @inline
 def _has_room(chain: Chain, pool: Pool, record: Record) -> bool:
     """Whether the masks and the record would last out a sweep in which every proposal grew its tree."""
-    growth = 2 * PROPOSALS * len(chain.sizes)
+    growth = 2 * len(chain.sizes)
     most_nodes = len(pool.free) - pool.free_count[0] + growth + len(chain.sizes)
     filled = max(record.counts[NODES_FILLED], record.counts[VALUES_FILLED])
     return pool.free_count[0] >= growth + len(chain.draft) and filled + most_nodes <= len(record.nodes)
