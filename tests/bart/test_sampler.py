@@ -13,12 +13,12 @@ import pytest
 from tests.support import encoded, mixed_table
 from treecli.config.families.bart import Bart
 from treecli.models.bart.chain import advance_chain, run_chain, start_chain
-from treecli.models.bart.coding import starts_of
 from treecli.models.bart.draws import as_ensemble, leaf_counts, pool_draws
 from treecli.models.bart.problem import chi_squared_quantile, pose_problem
 from treecli.models.bart.rules import ONLY_MISSING_SHARE
 from treecli.models.bart.variates import HEIGHTS, LAYER_AREA, WIDTHS, chi_squared, normal_above
 from treecli.models.base import Training, family_module
+from treecli.runtime.layout import starts_of
 from treecli.runtime.random import stream
 from treecli.trees.predict import predict
 
@@ -69,7 +69,7 @@ def subset_rules(column):
     count = int(column.max()) + 2
     subsets = [np.array(sides) for sides in product([False, True], repeat=count) if len(set(sides[1:])) == 2]
     chances = np.array([1 / math.comb(count, int(sides.sum())) for sides in subsets])
-    return [(sides[column.astype(int) + 1], chance) for sides, chance in zip(subsets, chances / chances.sum())]
+    return list(zip(np.array(subsets)[:, column.astype(int) + 1], chances / chances.sum(), strict=True))
 
 
 def partition_prior(data, parameters):
@@ -132,14 +132,18 @@ def distance(exact, sampled):
 
 
 GRID = pd.DataFrame(product([0.0, 1.0, 2.0], [0.0, 1.0]), columns=["a", "b"]).assign(y=[0.1, 0.9, 0.3, 2.2, 1.4, 2.0])
-ONE_TREE = {"trees": 1, "chains": 1, "burn": 100, "draws": 60_000, "thin": 25, "depth_penalty": 0.7, "k": 1.5}
+ONE_TREE = {"trees": 1, "chains": 1, "burn": 100, "draws": 60_000, "thin": 20, "depth_penalty": 0.7, "k": 1.5}
 
 
 @pytest.mark.parametrize(
     ("frame", "settings", "limits"),
     [
         (GRID, {}, {}),
-        (GRID.assign(w=[1, 3, 0.5, 1, 2, 1]), {"weight": "w"}, {"max_leaves": 4}),
+        (
+            GRID.assign(w=[1, 3, 0.5, 1, 2, 1]),
+            {"weight": "w"},
+            {"max_leaves": 4, "thin": 80},
+        ),  # one partition is hard to leave
         (GRID.assign(a=[0, 0, 1, 2, np.nan, np.nan]), {}, {}),
         (GRID.assign(a=list("ppqqrs")), {}, {}),
         (GRID.assign(a=range(6)), {}, {"min_leaf": 2}),
@@ -147,7 +151,7 @@ ONE_TREE = {"trees": 1, "chains": 1, "burn": 100, "draws": 60_000, "thin": 25, "
     ids=["numbers", "weights", "missing", "levels", "min_leaf"],
 )
 def test_one_tree_matches_the_enumerated_posterior(frame, settings, limits):
-    parameters, data = Bart(**ONE_TREE, **limits), encoded(frame, "y", **settings)
+    parameters, data = Bart(**ONE_TREE | limits), encoded(frame, "y", **settings)
     problem, _, _ = posed(frame, parameters, **settings)
     exact = {
         leaves: chance * regression_evidence(same_leaf(leaves, 6) * (0.5 / 1.5) ** 2, problem)[0]

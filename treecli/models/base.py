@@ -107,6 +107,22 @@ class OutOfBag(Protocol):
         holdout), and the trees left some out."""
 
 
+class Trace(NamedTuple):
+    """A quantity at every sweep of some Markov chains: σ, or for classes the training rows' log loss."""
+
+    values: Floats  # [chain, sweep]
+    burn: int  # the sweeps discarded at the start
+    r_hat: float
+    effective_size: float
+
+
+@runtime_checkable
+class Traced(Protocol):
+    """The ability of a predictor that was drawn by Markov chains."""
+
+    def chain_trace(self) -> Trace: ...
+
+
 class Training(NamedTuple):
     """What a family is given."""
 

@@ -1,6 +1,6 @@
 """BART's parameters."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
@@ -13,9 +13,23 @@ Moderate = Annotated[float, Meta(ge=1e-3, le=1e6)]
 Exponent = Annotated[float, Meta(ge=0, le=100)]
 
 DEFAULT_DRAWS = 250
-DEFAULT_THIN = 8
+LEAST_BURN = 1000
+LEAST_THIN, MOST_THIN = 8, 24
+ROW_SWEEPS_PER_DRAW = 75_000
 DEFAULT_SIGMA_DF = 3.0
 DEFAULT_SIGMA_QUANTILE = 0.9
+
+
+class Schedule(NamedTuple):
+    """The sweeps of one chain."""
+
+    burn: int
+    draws: int
+    thin: int
+
+    @property
+    def sweeps(self) -> int:
+        return self.burn + self.draws * self.thin
 
 
 class Bart(Parameters, frozen=True):
@@ -25,10 +39,19 @@ class Bart(Parameters, frozen=True):
 
     trees: Annotated[TreeCount, about("Trees in the sum.", tune=[50, 100, 200])] = 200
     chains: Annotated[ChainCount, about("Independent Markov chains, which run in parallel.")] = 4
-    burn: Annotated[CountOrZero, about("Sweeps discarded at the start of each chain.")] = 1000
+    burn: Annotated[
+        CountOrZero | None,
+        about(
+            f"Sweeps discarded at the start of each chain. If unset: half as many as follow, and at least {LEAST_BURN}."
+        ),
+    ] = None
     draws: Annotated[Count | None, about(f"Draws kept from each chain; {DEFAULT_DRAWS} if unset.")] = None
     thin: Annotated[
-        Count | None, about(f"Sweeps for each kept draw. If unset: 1 when `draws` is given, else {DEFAULT_THIN}.")
+        Count | None,
+        about(
+            "Sweeps for each kept draw. If unset: 1 when `draws` is given, "
+            f"else from {MOST_THIN} on small tables to {LEAST_THIN} on large ones."
+        ),
     ] = None
     k: Annotated[
         Moderate,
@@ -59,14 +82,8 @@ class Bart(Parameters, frozen=True):
     max_leaves: Annotated[LeafCount, about("Most leaves in a tree.")] = 128
     max_bins: Annotated[ByteBins, about("Most bins for a numeric column; splits fall between bins.")] = 255
 
-    @property
-    def kept_draws(self) -> int:
-        return self.draws or DEFAULT_DRAWS
-
-    @property
-    def sweeps_per_draw(self) -> int:
-        return self.thin or (1 if self.draws else DEFAULT_THIN)
-
-    @property
-    def sweeps(self) -> int:
-        return self.burn + self.kept_draws * self.sweeps_per_draw
+    def schedule(self, rows: int) -> Schedule:
+        """Sweeps of a small table cost little, so by default it gets more of them."""
+        default_thin = 1 if self.draws else min(max(ROW_SWEEPS_PER_DRAW // rows, LEAST_THIN), MOST_THIN)
+        draws, thin = self.draws or DEFAULT_DRAWS, self.thin or default_thin
+        return Schedule(max(draws * thin // 2, LEAST_BURN) if self.burn is None else self.burn, draws, thin)

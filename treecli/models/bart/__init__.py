@@ -7,7 +7,7 @@ import numpy as np
 from treecli.config.families.bart import Bart
 from treecli.data.dataset import Dataset
 from treecli.models.bart.chain import MASKS_PER_TREE, run_chain
-from treecli.models.bart.diagnostics import effective_size, r_hat
+from treecli.models.bart.diagnostics import effective_size, is_falling, r_hat
 from treecli.models.bart.draws import pool_draws
 from treecli.models.bart.predictor import BartPredictor
 from treecli.models.bart.problem import pose_problem
@@ -18,11 +18,13 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.executor import thread_count
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
+from treecli.runtime.progress import warn
 from treecli.runtime.random import generator
 
 PREDICTOR = BartPredictor
 
 PROBED_ROWS = 64
+UNSETTLED_R_HAT = 1.5  # beyond this, most of a prediction's spread lies between the halves of chains
 BYTES_PER_KEPT_TREE = 400  # at the peak, while the chains' draws are merged
 BYTES_PER_SWEEP = 100
 
@@ -37,7 +39,8 @@ def _refuse_unfit(data: Dataset, parameters: Bart) -> None:
     for name in ("sigma_df", "sigma_quantile"):
         if target.classes and getattr(parameters, name) is not None:
             raise UserError(f"{name} has no effect on classes, whose noise is fixed. Leave it out.")
-    kept = parameters.kept_draws * parameters.trees * BYTES_PER_KEPT_TREE + parameters.sweeps * BYTES_PER_SWEEP
+    schedule = parameters.schedule(len(data))
+    kept = schedule.draws * parameters.trees * BYTES_PER_KEPT_TREE + schedule.sweeps * BYTES_PER_SWEEP
     live = parameters.trees * (MASKS_PER_TREE * len(data) / 8 + 2 * parameters.max_leaves * LIVE_NODE.itemsize)
     size = parameters.chains * kept + min(parameters.chains, thread_count()) * live
     require_memory(size, "These chains", "Use fewer trees, draws, sweeps or chains.")
@@ -61,20 +64,34 @@ def _with_mixing(predictor: BartPredictor, training: Training) -> BartPredictor:
     return replace(predictor, mixing=np.column_stack([r_hat(traces), effective_size(traces)]))
 
 
+def _warn_if_unsettled(predictor: BartPredictor) -> None:
+    """σ's own R-hat is no ground: on large tables it stays high while the chains' σ agree to a percent or two."""
+    typical = float(np.median(predictor.mixing[1:, 0]))
+    if is_falling(predictor.kept_trace):
+        warn("The fit was still improving after burn-in, so early draws blur the predictions. Raise burn.")
+    elif typical > UNSETTLED_R_HAT:
+        warn(
+            f"The draws have not settled (R-hat of predictions {typical:.2f}), so credible intervals are rough. "
+            "Raise thin, burn or chains."
+        )
+
+
 def fit(training: Training, parameters: Bart) -> Fit:
     _refuse_unfit(training.data, parameters)
     problem, coding, scale = pose_problem(training, parameters)
     samples = run_jobs(run_chain, (problem, parameters), range(parameters.chains), "Chains")
     logs, probit = np.array([sample.log for sample in samples]), problem.prior.probit
+    schedule = parameters.schedule(len(training.data))
     predictor = BartPredictor(
         link="probit" if probit else "identity",
         kept=pool_draws([sample.draws for sample in samples]),
         coding=coding,
         scale=scale,
-        burn=parameters.burn,
-        thin=parameters.sweeps_per_draw,
+        burn=schedule.burn,
+        thin=schedule.thin,
         trace=logs[:, :, int(probit)] * scale.unit,
         mixing=np.empty((0, 2)),
     )
     predictor = _with_mixing(predictor, training)
+    _warn_if_unsettled(predictor)
     return Fit(predictor, _log(logs, training, scale.unit), fitted=predictor.predict(training.data.x))

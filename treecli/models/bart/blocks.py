@@ -4,16 +4,13 @@ Block `word` of a contiguous array is its items 64 × `word` onward. LLVM cuts a
 the processor has, so this is portable, and sums come out the same everywhere.
 """
 
-import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 64
-CACHE_LINE = 64
 
 WORD = ir.IntType(WIDTH)
 FLAGS = ir.VectorType(ir.IntType(1), WIDTH)
@@ -22,14 +19,6 @@ INT32 = ir.IntType(32)
 
 def word_count(rows: int) -> int:
     return -(-rows // WIDTH)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An array that starts on a cache line; loads that straddle two run at half the speed."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, dtype=np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class Block(types.Type):

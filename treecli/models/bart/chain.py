@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.config.families.bart import Bart
-from treecli.models.bart.blocks import WIDTH, aligned_zeros
+from treecli.config.families.bart import Bart, Schedule
+from treecli.models.bart.blocks import WIDTH
 from treecli.models.bart.draws import Draws
 from treecli.models.bart.problem import Problem
 from treecli.models.bart.state import KEPT_NODE, LIVE_NODE, NOT_KEPT, STRUCTURES, Chain, Pool, Record, Rows
 from treecli.models.bart.sweep import run_sweeps
 from treecli.runtime.arrays import Floats
+from treecli.runtime.layout import aligned_zeros
 from treecli.runtime.progress import task
 from treecli.runtime.random import stream
 
@@ -75,12 +76,12 @@ def _with_room(record: Record, pool: Pool) -> Record:
     return record._replace(nodes=nodes, sizes=sizes, values=values)
 
 
-def _empty_record(parameters: Bart) -> Record:
+def _empty_record(schedule: Schedule, trees: int) -> Record:
     return Record(
-        burn=parameters.burn,
-        thin=parameters.sweeps_per_draw,
-        log=np.zeros((parameters.sweeps, 5)),
-        used=np.empty((parameters.kept_draws, parameters.trees), dtype=np.int32),
+        burn=schedule.burn,
+        thin=schedule.thin,
+        log=np.zeros((schedule.sweeps, 5)),
+        used=np.empty((schedule.draws, trees), dtype=np.int32),
         nodes=np.empty(0, KEPT_NODE),
         sizes=np.empty(0, np.int64),
         values=np.empty(0, np.float32),
@@ -96,13 +97,14 @@ def _sweeps_per_call(chain: Chain) -> int:
 def advance_chain(chain: Chain, problem: Problem, parameters: Bart, label: str) -> Sample:
     """Make all of a new chain's sweeps."""
     pool = _enlarged(_root_pool(problem.rows), MASKS_PER_TREE * parameters.trees + len(chain.draft))
-    record = _with_room(_empty_record(parameters), pool)
+    schedule = parameters.schedule(problem.rows.train_count)
+    record = _with_room(_empty_record(schedule, parameters.trees), pool)
     pieces, done = [], 0
-    with task(label, parameters.sweeps) as advance:
-        while done < parameters.sweeps:
-            span = done, min(done + _sweeps_per_call(chain), parameters.sweeps)
+    with task(label, schedule.sweeps) as advance:
+        while done < schedule.sweeps:
+            span = done, min(done + _sweeps_per_call(chain), schedule.sweeps)
             done = run_sweeps(span, chain, pool, (problem.rows, problem.columns, problem.prior), record)
-            buffers = record.nodes, record.sizes, record.values
+            buffers: list[np.ndarray] = [record.nodes, record.sizes, record.values]
             pieces.append([buffer[:count].copy() for buffer, count in zip(buffers, record.counts, strict=False)])
             record.counts[:STRUCTURES] = 0
             if done == span[0]:  # even an empty record left no room: the masks ran short

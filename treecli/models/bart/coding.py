@@ -13,10 +13,11 @@ import numpy as np
 from treecli.data.binning import MISSING_BIN, assign_bins, choose_bins
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, make_folds, most_folds
-from treecli.models.bart.blocks import WIDTH, aligned_zeros, word_count
+from treecli.models.bart.blocks import WIDTH, word_count
 from treecli.models.bart.rules import Columns
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints
 from treecli.runtime.executor import checkpoint, run_parallel
+from treecli.runtime.layout import aligned_zeros, starts_of
 from treecli.runtime.random import derive_seed
 
 MOST_SUBSET_LEVELS = WIDTH - 1
@@ -104,11 +105,6 @@ def _code_column(data: Dataset, column: int, max_bins: int, seed: int) -> _Coded
     count = min(ORDERING_FOLDS, most_folds(data))
     folds = make_folds(data, count, derive_seed(seed, "levels")) if count > 1 else []
     return _code_by_effect(level, data, levels + 1, folds, max_bins)
-
-
-def starts_of(sizes: np.ndarray | list[int]) -> Ints:
-    """Where consecutive runs of these sizes begin, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def learn_coding(data: Dataset, max_bins: int, seed: int) -> tuple[Coding, Columns, list[Bytes]]:

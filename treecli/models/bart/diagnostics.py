@@ -8,6 +8,7 @@ import numpy as np
 from treecli.runtime.arrays import Floats
 
 LEAST_DRAWS = 8
+NOTABLE_FALL = 0.1
 
 
 def _halves(traces: Floats) -> Floats:
@@ -47,3 +48,12 @@ def effective_size(traces: Floats) -> Floats:
     pairs = np.minimum.accumulate(np.maximum(correlations[:, ::2] + correlations[:, 1::2], 0), axis=1)
     draws = halves.shape[1] * count
     return draws / np.maximum(2 * pairs.sum(axis=1) - 1, 1 / np.log10(draws))
+
+
+def is_falling(errors: Floats) -> bool:
+    """Whether `errors[chain, draw]` start both notably and clearly above where they end."""
+    if errors.shape[1] < LEAST_DRAWS or not errors.any():
+        return False
+    errors = errors / errors.max()
+    early, late = errors[:, : errors.shape[1] // LEAST_DRAWS], errors[:, errors.shape[1] // 2 :]
+    return bool(early.mean() - late.mean() > max(NOTABLE_FALL * late.mean(), 3 * late.std(axis=1).mean()))

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.models.bart.coding import Coding, starts_of
+from treecli.models.bart.coding import Coding
 from treecli.models.bart.rules import CUT_BITS, MISSING_RIGHT
 from treecli.models.bart.state import KeptNodes
 from treecli.runtime.arrays import Bytes, Floats, Floats32, Ints, Ints32, Words
+from treecli.runtime.layout import starts_of, stretches
 from treecli.runtime.random import GOLDEN_GAMMA
 from treecli.trees.ensemble import NODE, Ensemble, Nodes, Ranks, make_ensemble
 
@@ -27,15 +28,9 @@ class Sums(NamedTuple):
     values: Floats  # [term]
 
 
-def _ranges(starts: np.ndarray, sizes: np.ndarray) -> Ints:
-    """The runs of `sizes` consecutive numbers from `starts`, joined."""
-    joined = starts_of(sizes)
-    return np.repeat(starts - joined[:-1], sizes) + np.arange(joined[-1])
-
-
 def _positions(sizes: Bytes) -> Ints:
     """Each node's number within its structure."""
-    return _ranges(np.zeros(len(sizes), dtype=np.int64), sizes)
+    return stretches(np.zeros(len(sizes), dtype=np.int64), sizes)
 
 
 def _scrambled(words: Words) -> Words:
@@ -57,7 +52,7 @@ def pool_draws(chains: list[Draws]) -> Draws:
     _, first, merged = np.unique(_structure_hashes(nodes, sizes), return_index=True, return_inverse=True)
     kept = np.sort(first)  # in order of appearance, so that a draw's structures lie close together
     return Draws(
-        nodes=nodes.take(_ranges(starts_of(sizes)[kept], sizes[kept])),
+        nodes=nodes.take(stretches(starts_of(sizes)[kept], sizes[kept])),
         sizes=sizes[kept],
         used=np.searchsorted(kept, first).astype(np.int32)[merged[used]],
         values=np.concatenate([each.values for each in chains]),
@@ -71,14 +66,14 @@ def leaf_counts(draws: Draws) -> Ints:
 
 def sums_by_draw(draws: Draws, unit: float) -> Sums:
     counts = leaf_counts(draws)
-    leaves = _ranges(starts_of(counts)[draws.used.ravel()], counts[draws.used.ravel()])
+    leaves = stretches(starts_of(counts)[draws.used.ravel()], counts[draws.used.ravel()])
     return Sums(starts_of(counts[draws.used].sum(axis=1)), leaves.astype(np.int32), draws.values * np.float64(unit))
 
 
 def mean_of(sums: Sums, leaf_count: int) -> Sums:
     """One sum, with a term for every leaf."""
     values = np.bincount(sums.leaves, sums.values / (len(sums.starts) - 1), leaf_count)
-    return Sums(np.array([0, leaf_count]), np.arange(leaf_count, dtype=np.int32), values)
+    return Sums(np.array([0, leaf_count]), np.arange(leaf_count, dtype=np.int32), np.asarray(values, dtype=np.float64))
 
 
 def _set_subsets(nodes: Nodes, chosen: Ints, kept: KeptNodes, coding: Coding) -> Ranks:

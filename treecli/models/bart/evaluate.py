@@ -14,7 +14,7 @@ MOST_NODES = 256
 @kernel
 def find_leaves(draws: Draws, by_subset: Bools, codes: Bytes, masks: Words, leaf_masks: Words) -> None:
     """Fill `leaf_masks[word, leaf]` for the rows of `codes`. `masks[node, word]` is scratch space."""
-    words, start, leaf = np.uint64(masks.shape[1]), 0, np.uint64(0)
+    words, start, leaf = np.uint64(masks.shape[1]), np.int64(0), np.uint64(0)
     for word in range(words):
         masks[0, word] = ~np.uint64(0)
     for structure in range(len(draws.sizes)):

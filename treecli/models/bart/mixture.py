@@ -42,7 +42,7 @@ def mixture_limits(means: Floats, sigma: Floats, level: float) -> Floats:
     """[row, 2]: the central interval of an equal mixture of normals, `means[row, draw]` with `sigma[draw]`."""
     unit, centre = float(sigma.mean()), means.mean(axis=1, keepdims=True)
     if unit == 0:
-        return np.hstack([centre, centre])
+        return means[:, [0, 0]]
     means, sigma, tail = (means - centre) / unit, sigma / unit, (1 - level) / 2
     deviate = NormalDist().inv_cdf(tail)
     reach = np.abs(means).max(axis=1) - deviate * sigma.max()

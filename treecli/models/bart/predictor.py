@@ -10,20 +10,21 @@ import pandas as pd
 
 from treecli.data.schema import Schema
 from treecli.models.bart.blocks import WIDTH, word_count
-from treecli.models.bart.coding import MOST_SUBSET_LEVELS, Coding, encode, starts_of
+from treecli.models.bart.coding import MOST_SUBSET_LEVELS, Coding, encode
 from treecli.models.bart.draws import Draws, Sums, as_ensemble, leaf_counts, mean_of, sums_by_draw
 from treecli.models.bart.evaluate import MOST_NODES, add_leaves, find_leaves
 from treecli.models.bart.mixture import mixture_limits
 from treecli.models.bart.problem import Scale
-from treecli.models.base import TreePredictor
+from treecli.models.base import Trace, TreePredictor
 from treecli.models.links import apply_link
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import run_blocks
-from treecli.trees.checks import require, require_finite, require_starts
+from treecli.runtime.layout import starts_of
+from treecli.trees.checks import require, require_starts
 from treecli.trees.ensemble import Ensemble
 
 MOST_WORDS = 8  # of rows at a time
-TERMS_PER_CALL = 1 << 23  # word-terms, which bounds a call's time and memory
+WORK_PER_BLOCK = 1 << 23  # masks and scores, which bounds a block's time and memory
 
 
 def _mean_ensemble(predictor: "BartPredictor") -> Ensemble:
@@ -76,7 +77,8 @@ class BartPredictor(TreePredictor):
             add_leaves(sums, leaf_masks, scores)
             results[start:stop] = summarise(np.add(scores[:, : stop - start].T, self.scale.base, order="C"))
 
-        run_blocks(score, len(results), WIDTH * min(max(TERMS_PER_CALL // len(sums.values), 1), MOST_WORDS))
+        work = len(sums.values) + WIDTH * len(sums.starts)
+        run_blocks(score, len(results), WIDTH * min(max(WORK_PER_BLOCK // work, 1), MOST_WORDS))
         return results
 
     def _linked(self, scores: Floats) -> Floats:
@@ -122,6 +124,9 @@ class BartPredictor(TreePredictor):
     def trace_name(self) -> str:
         return "sigma" if self.link == "identity" else "train_logloss"
 
+    def chain_trace(self) -> Trace:
+        return Trace(self.trace, self.burn, *self.mixing[0])
+
     def convergence(self) -> pd.DataFrame:
         """`quantity, r_hat, effective_size`: the trace's, and the predictions' at a typical row and the worst."""
         r_hats, sizes = self.mixing[1:].T
@@ -142,8 +147,9 @@ class BartPredictor(TreePredictor):
         }
         if self.link == "identity":
             facts["sigma"] = float(self.kept_trace.mean())
-        for name, r_hat, size in self.convergence().head(2).dropna().itertuples(index=False):
-            facts |= {f"R-hat ({name})": r_hat, f"effective draws ({name})": round(size)}
+        table = self.convergence().assign(quantity=[self.trace_name, "predictions", ""]).head(2).dropna()
+        for name, r_hat, size in table.itertuples(index=False):
+            facts |= {f"R-hat of {name}": r_hat, f"effective draws of {name}": round(size)}
         return facts
 
     def tables(self, schema: Schema) -> dict[str, pd.DataFrame]:
@@ -181,4 +187,5 @@ def _check_draws(kept: Draws, column_count: int) -> None:
     require_starts(starts_of(kept.sizes), len(kept.nodes), "the structures' sizes", least_size=1)
     require(kept.nodes["column"].max() < column_count, "the structures' columns")
     require(kept.used.min() >= 0 and kept.used.max() < len(kept.sizes), "the draws' structures")
-    require_finite(kept.values, (int(leaf_counts(kept)[kept.used].sum()),), "the draws' values")
+    leaves = leaf_counts(kept)[kept.used].sum()
+    require(kept.values.shape == (leaves,) and np.isfinite(kept.values).all(), "the draws' values")

@@ -8,12 +8,13 @@ import numpy as np
 
 from treecli.config.families.bart import DEFAULT_SIGMA_DF, DEFAULT_SIGMA_QUANTILE, Bart
 from treecli.data.dataset import Dataset
-from treecli.models.bart.blocks import WIDTH, aligned_zeros, word_count
+from treecli.models.bart.blocks import WIDTH, word_count
 from treecli.models.bart.coding import Coding, encode, learn_coding
 from treecli.models.bart.rules import Columns
 from treecli.models.bart.state import Prior, Rows
 from treecli.models.base import Training
 from treecli.runtime.arrays import Bytes, Floats
+from treecli.runtime.layout import aligned_zeros
 
 REGRESSION_REACH = 0.5  # the prior expects the sum of the trees within this of zero
 PROBIT_REACH = 3.0

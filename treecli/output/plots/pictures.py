@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
+from treecli.models.base import Traced
 from treecli.models.model import Model
 from treecli.models.outline import Outlined, Prunable
 from treecli.output.plots.learning import learning_curve
+from treecli.output.plots.trace import trace_plot
 from treecli.output.plots.tree import cp_curve, tree_drawing
 
 
@@ -17,5 +19,7 @@ def pictures(model: Model) -> Iterator[tuple[str, Figure]]:
         yield "tree", tree_drawing(predictor.outline(schema), schema.target)
     if isinstance(predictor, Prunable):
         yield "cp", cp_curve(predictor.cp_table(), schema.target)
+    if isinstance(predictor, Traced):
+        yield "trace", trace_plot(predictor.chain_trace(), schema.target)
     if len(model.log) > 1:
         yield "log", learning_curve(model.log, schema.target, model.family)
