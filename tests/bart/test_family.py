@@ -246,3 +246,9 @@ def test_diagnostics_match_an_autoregressions_theory():
     assert r_hat(traces).max() < 1.02
     offsets = np.array([-1, -1, 1, 1])[:, None]  # eight halves, whose means then have a variance of 8/7
     assert r_hat(traces + offsets).mean() == pytest.approx((1 + 8 / 7) ** 0.5, rel=0.02)
+
+
+def test_cross_validation_names_no_best_sweep():
+    result = treecli.cv(mixed_table(100), "y", **QUICK)
+    assert len(result.log) == 150
+    assert result.best_rounds == {}

@@ -40,6 +40,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
 
     family: ClassVar[str]  # its name on the command line, and its module's in treecli.models
     takes_offset: ClassVar[bool] = False
+    logs_draws: ClassVar[bool] = False  # its log follows a sampler, so no round is the best
     takes_fold_column: ClassVar[bool] = False  # under `fit`, as the folds of its own cross-validation
 
     def implied_task(self) -> str | None:

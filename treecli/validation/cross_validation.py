@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from treecli.config.families import parameters_of
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, make_folds
@@ -121,7 +122,7 @@ class CrossValidation:
         best = {}
         for family, results in self.results.items():
             curves = _mean_curves(results).filter(regex="^test_.*_mean$")
-            if len(curves) > 1 and len(curves.columns):
+            if len(curves) > 1 and len(curves.columns) and not parameters_of(family).logs_draws:
                 best[family] = int(curves.iloc[:, 0].argmin()) + 1
         return best
 

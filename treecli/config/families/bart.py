@@ -36,6 +36,7 @@ class Bart(Parameters, frozen=True):
     """Bayesian additive regression trees, for numbers and for two classes."""
 
     family = "bart"
+    logs_draws = True
 
     trees: Annotated[TreeCount, about("Trees in the sum.", tune=[50, 100, 200])] = 200
     chains: Annotated[ChainCount, about("Independent Markov chains, which run in parallel.")] = 4
