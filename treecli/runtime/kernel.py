@@ -11,12 +11,11 @@ import numba
 from numba.extending import register_jitable
 
 from treecli.runtime.cache import KernelCache
-from treecli.runtime.lowering import HelperCompiler
+from treecli.runtime.lowering import HelperCompiler, OutlinedCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -26,16 +25,27 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def _compiled_when_called(function: Function, **options: Any) -> Function:
+    # An option left unset would be inherited from the caller.
+    defaults = {**_OPTIONS, "pipeline_class": HelperCompiler, "forceinline": False}
+    return cast(Function, register_jitable(**(defaults | options))(function))
+
+
 def helper(function: Function) -> Function:
     """A step of a kernel. From Python it is still the plain function."""
-    return cast(Function, register_jitable(**_HELPER_OPTIONS)(function))
+    return _compiled_when_called(function)
 
 
 def inline(function: Function) -> Function:
     """A helper for inner loops, always compiled into its caller."""
-    return cast(Function, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
+    return _compiled_when_called(function, forceinline=True)
+
+
+def outlined(function: Function) -> Function:
+    """A helper that is never compiled into its caller, so that its hot loop has the registers to itself."""
+    return _compiled_when_called(function, pipeline_class=OutlinedCompiler)
 
 
 def reordering(function: Function) -> Function:
     """A helper whose floating-point sums may be reordered, so that they vectorise."""
-    return cast(Function, register_jitable(fastmath={"reassoc", "contract", "nsz"}, **_HELPER_OPTIONS)(function))
+    return _compiled_when_called(function, fastmath={"reassoc", "contract", "nsz"})

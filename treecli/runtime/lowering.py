@@ -4,10 +4,16 @@ numba optimises every function to machine code, and then again inside each calle
 compiled many times over. Helpers run only inside a kernel, which is optimised once, as a whole.
 """
 
+import platform
 from typing import Any
 
+from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+# Left alone, LLVM turns branch-free selects back into branches, which tree code mispredicts half of the time.
+if platform.machine().lower() in ("x86_64", "amd64"):
+    binding.set_option("treecli", "--x86-cmov-converter=false")
 
 
 class _ForLinkingOnly(JITCodeLibrary):
@@ -28,3 +34,10 @@ class HelperCompiler(Compiler):
         self.state.targetctx = self.state.targetctx.subtarget(get_executable=_placeholder)
         self.state.library = _ForLinkingOnly(self.state.targetctx.codegen(), func.__name__)
         return super().compile_extra(func)
+
+
+class OutlinedCompiler(HelperCompiler):
+    def compile_extra(self, func: Any) -> Any:
+        compiled = super().compile_extra(func)
+        compiled.library.get_function(compiled.fndesc.mangled_name).add_function_attribute("noinline")
+        return compiled

@@ -24,6 +24,7 @@ Growth = Literal["depthwise", "leafwise", "oblivious"]
 Loss = Literal["squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie", "logistic", "softmax"]
 Direction = Annotated[int, Meta(ge=-1, le=1)]
 
+MOST_LEAVES = 32_768
 MOST_INTERACTION_GROUPS = 64
 LOSS_OF_SHAPE = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 TREES_ONLY = (
@@ -59,7 +60,7 @@ class Gbm(Parameters, frozen=True):
         about("The most splits above a leaf; 6 with `trees`, but no limit if leafwise.", tune=Range(2, 10)),
     ] = None
     max_leaves: Annotated[
-        Annotated[int, Meta(ge=2, le=100_000)] | None, about("The most leaves in a tree; 31 if leafwise.")
+        Annotated[int, Meta(ge=2, le=MOST_LEAVES)] | None, about("The most leaves in a tree; 31 if leafwise.")
     ] = None
     min_leaf: Annotated[Count | None, about("The fewest rows in a leaf; 1 with `trees`.")] = None
     min_child_weight: Annotated[NonNegative | None, about("The least hessian in a leaf; 1 with `trees`.")] = None

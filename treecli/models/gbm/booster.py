@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.config.families.gbm import Gbm
+from treecli.config.families.gbm import MOST_LEAVES, Gbm
 from treecli.models.gbm import state
+from treecli.models.gbm.histograms import PACKED_CELLS
 from treecli.models.gbm.losses import HUBER, MEASURES, QUANTILE, SQUARED, Rows
 from treecli.models.gbm.problem import Problem
 from treecli.models.gbm.rounds import Course, boost
@@ -38,7 +39,7 @@ def _aligned(shape: tuple[int, ...]) -> np.ndarray:
 def _make_settings(lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> Settings:
     assert recipe.max_depth and recipe.min_leaf and recipe.colsample and recipe.colsample_node
     rows, columns = len(lesson.rows.y), int(np.count_nonzero(lesson.table.columns["output"] <= 0))
-    full = min(2**recipe.max_depth, max(rows // recipe.min_leaf, 2))
+    full = min(2**recipe.max_depth, MOST_LEAVES, max(rows // recipe.min_leaf, 2))
     order = {"leafwise": state.BEST_FIRST, "oblivious": state.OBLIVIOUS}.get(recipe.growth or "", state.DEPTH_FIRST)
     if order == state.DEPTH_FIRST and (recipe.max_leaves or full) < full:
         order = state.BREADTH_FIRST
@@ -79,6 +80,7 @@ def _make_shared(table: Table, settings: Settings, members: int) -> Shared:
     return Shared(
         words=_aligned((2 * rows,)),
         lists=np.empty(rows + members * settings.block, dtype=np.uint32),
+        leaves=np.empty(rows, dtype=np.uint16),
         stretches=np.empty((members, 2 * settings.max_leaves, 4), dtype=np.int64),
         histograms=_aligned((histograms, 2 * cells)),
         drafts=_aligned((members - 1, 2 * cells)),
@@ -96,9 +98,10 @@ def _make_desk(table: Table, settings: Settings) -> tuple[Desk, Scan]:
         batch=np.empty(settings.max_leaves + 16, dtype=np.int64),
         free=np.empty(_histogram_count(settings), dtype=np.int64),
         active=np.empty(len(table.columns), dtype=np.int64),
-        dense=np.empty((len(table.columns), 3), dtype=np.uint64),
-        packed=_aligned((len(table.thresholds),)),
+        dense=np.empty(len(table.columns), dtype=state.DENSE),
+        packed=_aligned((PACKED_CELLS,)),
         spare=np.empty(len(table.by_row), dtype=np.uint32),
+        values=np.empty(2 * settings.max_leaves + 8),
         sides=np.empty(bins + CACHE_LINE, dtype=np.uint8),
     )
     return desk, Scan(np.zeros(bins), np.empty(bins, dtype=np.int64), np.empty(bins), _aligned((2 * bins,)))

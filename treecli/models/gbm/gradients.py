@@ -11,7 +11,7 @@ from treecli.models.gbm.losses import (
 )
 from treecli.models.gbm.state import RIDER_START, RIDER_STOP, SAMPLE_START, SAMPLE_STOP, Scale, Settings, Shared
 from treecli.runtime.arrays import Floats, Index, Ints
-from treecli.runtime.kernel import helper, inline
+from treecli.runtime.kernel import helper, inline, outlined
 from treecli.runtime.random import as_uniform, bits_at
 from treecli.runtime.team import Team, meet
 
@@ -89,7 +89,7 @@ def row_sums(words: Ints, row: Index, scale: Scale) -> tuple[int, int]:
     return words[np.uint64(2) * row], words[np.uint64(2) * row + np.uint64(1)]
 
 
-@helper
+@outlined
 def _quantise(gradients: Floats, hessians: Floats, scale: Scale, words: Ints) -> tuple[int, int, int]:
     """Fill a block's words. Returns their sums, and how many rows the format does no justice to."""
     per_gradient, per_hessian, counted = 1 / scale.gradient, 1 / scale.hessian, int(scale.count_bits > 0)
@@ -108,7 +108,7 @@ def _quantise(gradients: Floats, hessians: Floats, scale: Scale, words: Ints) ->
     return total_gradient, total_tally, coarse
 
 
-@helper
+@outlined
 def list_rows(shared: Shared, spare: np.ndarray, settings: Settings, team: Team, rows: int, key: np.uint64) -> None:
     """List this member's rows as the root's: first the sample, then the riders."""
     stride = team.size * settings.block

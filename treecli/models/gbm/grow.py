@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.models.gbm.histograms import fill_histogram, own_columns, sample_size
-from treecli.models.gbm.partition import add_by_side, centre_cut, partition, sides_by_cut, sides_by_order
+from treecli.models.gbm.partition import centre_cut, mark_by_side, partition, sides_by_cut, sides_by_order
 from treecli.models.gbm.splits import (
     Sums,
     cells_of,
     is_large_enough,
     leaf_value,
     order_levels,
-    parent_score,
     propose_split,
+    score_as_leaf,
     split_gain,
 )
 from treecli.models.gbm.state import (
@@ -34,7 +34,7 @@ from treecli.models.gbm.state import (
     Shared,
     Table,
 )
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Ints
 from treecli.runtime.kernel import helper, inline
 from treecli.runtime.random import as_uniform, bits_at
 from treecli.runtime.team import Team, meet
@@ -47,7 +47,6 @@ class Tree(NamedTuple):
     scale: Scale
     rules: Rules
     first_node: int  # in the harvest
-    scores: Floats  # [row], of the output that it serves
     has_final_values: bool  # false if the leaves are refitted afterwards
 
 
@@ -122,11 +121,9 @@ def _take_batch(desk: Desk, order: int) -> int:
 
 
 @inline
-def start_bud(bud: Record, sums: Sums, tree: Tree) -> None:
-    """Make a leaf of a bud whose bounds are set."""
-    bud["gradient"], bud["tally"], bud["is_leaf"], bud["is_scored"] = sums[0], sums[1], True, False
-    step = leaf_value(sums, (bud["lower"], bud["upper"]), tree.rules) if sums[1] else 0.0
-    bud["value"] = tree.settings.learning_rate * step * tree.scale.gradient / tree.scale.hessian
+def start_bud(bud: Record, sums: Sums, rules: Rules) -> None:
+    bud["score"] = score_as_leaf(sums, (bud["lower"], bud["upper"]), rules)
+    bud["gradient"], bud["tally"], bud["is_leaf"], bud["is_marked"] = sums[0], sums[1], True, False
 
 
 @inline
@@ -138,16 +135,16 @@ def _descend(bud: Record, column: Record) -> None:
 
 
 @helper
-def _sprout(buds: np.ndarray, parent: int, left: int, left_sums: Sums, monotone: int, tree: Tree) -> None:
+def _sprout(buds: np.ndarray, parent: int, left: int, left_sums: Sums, monotone: int, rules: Rules) -> None:
     bud = buds[parent]
     bud["is_leaf"] = False
     right_sums, bounds = (bud["gradient"] - left_sums[0], bud["tally"] - left_sums[1]), (bud["lower"], bud["upper"])
     buds[left] = buds[left + 1] = bud
     if monotone:  # all that grows on either side must stay on its side of the middle
-        middle = (leaf_value(left_sums, bounds, tree.rules) + leaf_value(right_sums, bounds, tree.rules)) / 2
+        middle = (leaf_value(left_sums, bounds, rules) + leaf_value(right_sums, bounds, rules)) / 2
         buds[left + (monotone < 0)]["upper"] = buds[left + (monotone > 0)]["lower"] = middle
-    start_bud(buds[left], left_sums, tree)
-    start_bud(buds[left + 1], right_sums, tree)
+    start_bud(buds[left], left_sums, rules)
+    start_bud(buds[left + 1], right_sums, rules)
 
 
 @helper
@@ -178,11 +175,11 @@ def _branch(table: Table, tree: Tree, shared: Shared, desk: Desk, team: Team, pa
     counts, buds, stretches = desk.counts[0], desk.buds, shared.stretches[team.member]
     codes = table.by_column[buds[parent]["split"]["column"]]
     is_last = buds[left]["depth"] >= tree.settings.max_depth or counts["buds"] >= 2 * tree.settings.max_leaves - 1
-    if is_last and tree.has_final_values:  # rows need no new places, only their scores
+    if is_last and tree.has_final_values:  # rows need no new places, only their leaves
         for part in (SAMPLE_START, RIDER_START):
             rows = shared.lists[stretches[parent, part] : stretches[parent, part + 1]]
-            add_by_side(rows, codes, desk.sides, (buds[left]["value"], buds[left + 1]["value"]), tree.scores)
-        buds[left]["is_scored"] = buds[left + 1]["is_scored"] = True
+            mark_by_side(rows, codes, desk.sides, left, shared.leaves)
+        buds[left]["is_marked"] = buds[left + 1]["is_marked"] = True
     else:
         _move_rows(codes, shared.lists, stretches, desk, parent, left)
         meet(team)
@@ -212,7 +209,7 @@ def _choose_sides(
     else:
         left = sides_by_cut(cells, bud, column["neutral"], sides)
     whole, bounds = (bud["gradient"], bud["tally"]), (bud["lower"], bud["upper"])
-    return left, split_gain(left, whole, parent_score(bud, rules), bounds, column["monotone"], rules, rules.is_plain)
+    return left, split_gain(left, whole, bud["score"], bounds, column["monotone"], rules, rules.is_plain)
 
 
 @inline
@@ -236,7 +233,7 @@ def _split_batch(table: Table, tree: Tree, shared: Shared, desk: Desk, scan: Sca
         if team.member == 0:
             _write_split(table, bud["split"], desk, harvest, harvest.nodes[tree.first_node + parent])
             harvest.gains[tree.first_node + parent] = gain * tree.scale.gradient**2 / tree.scale.hessian
-        _sprout(desk.buds, parent, left, left_sums, column["monotone"], tree)
+        _sprout(desk.buds, parent, left, left_sums, column["monotone"], tree.rules)
         counts["buds"] += 2
         smaller = _branch(table, tree, shared, desk, team, parent, left)
         if smaller != NONE:

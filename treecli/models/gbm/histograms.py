@@ -9,17 +9,19 @@ from numba.extending import intrinsic
 
 from treecli.models.gbm.gradients import row_sums, unpack
 from treecli.models.gbm.state import NONE, SAMPLE_START, SAMPLE_STOP, Desk, Record, Scale, Shared, Table
-from treecli.runtime.arrays import Ints
+from treecli.runtime.arrays import Index, Ints
 from treecli.runtime.intrinsics import INT32, item_pointer, prefetch
-from treecli.runtime.kernel import helper, inline
+from treecli.runtime.kernel import helper, inline, outlined
 from treecli.runtime.team import Team, meet
 
 TILE = 32  # columns at a time, so that their cells stay in the first-level cache
 AHEAD = np.uint64(24)  # rows to prefetch
 WIDE_BLOCK = 4096
-ROWS_PER_CELL_TO_PACK = 2
+ROWS_TO_PACK = 600
+PACKED_STRIDE = np.uint64(256 + 8)  # a cache line extra, or columns with few bins would compete for the same sets
+PACKED_CELLS = 2 * TILE * int(PACKED_STRIDE)
 ROWS_TO_SHARE = 4096  # for each member; a smaller bud is shared out by columns
-ONE, TWO, FOUR = np.uint64(1), np.uint64(2), np.uint64(4)
+ONE, TWO, FOUR, BYTE, BYTE_MASK = map(np.uint64, (1, 2, 4, 8, 255))
 
 
 @intrinsic
@@ -37,61 +39,67 @@ def _add_pair(_typing: Any, cells: Any, index: Any, gradient: Any, tally: Any) -
 
 
 @inline
-def _fetch_ahead(by_row: np.ndarray, place: np.uint64, words: Ints, width: np.uint64, row: np.uint32) -> None:
-    prefetch(by_row, row * np.uint64(by_row.shape[1]) + place)
+def _fetch_ahead(by_row: np.ndarray, places: tuple[Index, Index], row: Index, words: Ints, width: Index) -> None:
+    for place in places:  # a tile may straddle two cache lines
+        prefetch(by_row, row * np.uint64(by_row.shape[1]) + place)
     prefetch(words, row * width)
 
 
-@helper
-def _add_packed(by_row: np.ndarray, tile: np.ndarray, rows: np.ndarray, words: Ints, packed: Ints) -> None:
-    """Four rows at a time, so that each column's place is looked up once for all four."""
-    count = np.uint64(len(rows))
-    whole = count - count % FOUR
-    for at in range(np.uint64(0), whole, FOUR):
-        for ahead in range(at + AHEAD, at + AHEAD + FOUR):
-            _fetch_ahead(by_row, tile[0, 0], words, ONE, rows[min(ahead, count - ONE)])
-        a, b, c, d = rows[at], rows[at + ONE], rows[at + TWO], rows[at + TWO + ONE]
-        codes, addends = (by_row[a], by_row[b], by_row[c], by_row[d]), (words[a], words[b], words[c], words[d])
-        for position in range(len(tile)):
-            place, first = tile[position, 0], tile[position, 1]
-            bins = codes[0][place], codes[1][place], codes[2][place], codes[3][place]
-            packed[first + bins[0]] += addends[0]
-            packed[first + bins[1]] += addends[1]
-            packed[first + bins[2]] += addends[2]
-            packed[first + bins[3]] += addends[3]
-    for at in range(whole, count):
-        for position in range(len(tile)):
-            packed[tile[position, 1] + by_row[rows[at], tile[position, 0]]] += words[rows[at]]
+@outlined
+def _add_packed(quads: np.ndarray, tile: np.ndarray, rows: np.ndarray, words: Ints, packed: Ints) -> None:
+    """Every place that the tile spans, wanted or not. With nothing to look up, this runs at a store a cycle."""
+    first, last, final_row = tile[0]["place"] // FOUR, tile[-1]["place"] // FOUR, np.uint64(len(rows) - 1)
+    for at in range(final_row + ONE):
+        _fetch_ahead(quads, (first, last), rows[min(at + AHEAD, final_row)], words, ONE)
+        row, word = rows[at], words[rows[at]]
+        for quad in range(last + ONE - first):
+            codes = np.uint64(quads[row, first + quad])
+            for byte in range(FOUR):
+                packed[(FOUR * quad + byte) * PACKED_STRIDE + ((codes >> (BYTE * byte)) & BYTE_MASK)] += word
 
 
-@helper
-def _widen(packed: Ints, scale: Scale, cells: Ints) -> None:
-    for cell in range(len(packed)):
-        gradient, tally = unpack(packed[cell], scale)
-        cells[2 * cell] += gradient
-        cells[2 * cell + 1] += tally
+@outlined
+def _widen(packed: Ints, tile: np.ndarray, scale: Scale, cells: Ints) -> None:
+    for column in tile:
+        source = packed[(column["place"] - tile[0]["place"] // FOUR * FOUR) * PACKED_STRIDE :]
+        target = cells[2 * column["start"] : 2 * column["stop"]]
+        for cell in range(len(target) // 2):
+            gradient, tally = unpack(source[cell], scale)
+            target[2 * cell] += gradient
+            target[2 * cell + 1] += tally
+    for cell in range(_places(tile) * PACKED_STRIDE):
         packed[cell] = 0
 
 
-@helper
+@outlined
 def _add_wide(by_row: np.ndarray, tile: np.ndarray, rows: np.ndarray, words: Ints, scale: Scale, cells: Ints) -> None:
-    """Two rows at a time; a last odd one is paired with itself at no weight."""
-    count = np.uint64(len(rows))
-    width = ONE if scale.packed_rows else TWO
-    for at in range(np.uint64(0), count, TWO):
-        for ahead in range(at + AHEAD, at + AHEAD + TWO):
-            _fetch_ahead(by_row, tile[0, 0], words, width, rows[min(ahead, count - ONE)])
-        a, b = rows[at], rows[min(at + ONE, count - ONE)]
+    """Two rows at a time, so that a column is looked up once for both; a last odd row is paired with nothing."""
+    width, places = ONE if scale.packed_rows else TWO, (tile[0]["place"], tile[-1]["place"])
+    final_row = np.uint64(len(rows) - 1)
+    for at in range(np.uint64(0), np.uint64(len(rows)), TWO):
+        for ahead in (at + AHEAD, at + AHEAD + ONE):
+            _fetch_ahead(by_row, places, rows[min(ahead, final_row)], words, width)
+        a, b = rows[at], rows[min(at + ONE, final_row)]
         codes = by_row[a], by_row[b]
         addends = row_sums(words, a, scale), row_sums(words, b, scale) if a != b else (0, 0)
         for position in range(len(tile)):
-            place, first = tile[position, 0], tile[position, 1]
+            place, first = tile[position]["place"], TWO * tile[position]["start"]
             bins = codes[0][place], codes[1][place]
-            _add_pair(cells, TWO * (first + bins[0]), addends[0][0], addends[0][1])
-            _add_pair(cells, TWO * (first + bins[1]), addends[1][0], addends[1][1])
+            _add_pair(cells, first + TWO * bins[0], addends[0][0], addends[0][1])
+            _add_pair(cells, first + TWO * bins[1], addends[1][0], addends[1][1])
 
 
-@helper
+@inline
+def _places(tile: np.ndarray) -> np.uint64:
+    return FOUR * (tile[-1]["place"] // FOUR + ONE - tile[0]["place"] // FOUR)
+
+
+@inline
+def _is_worth_packing(by_row: np.ndarray, tile: np.ndarray, rows: int) -> bool:
+    return by_row.itemsize == 1 and rows >= ROWS_TO_PACK and 2 * np.int64(_places(tile)) <= 3 * len(tile)
+
+
+@outlined
 def _add_sparse(table: Table, rows: np.ndarray, words: Ints, scale: Scale, cells: Ints) -> None:
     for row in rows:
         gradient, tally = row_sums(words, row, scale)
@@ -108,10 +116,9 @@ def _add_rows(
         some = rows[start : start + block]
         for first in range(0, len(dense), TILE):
             tile = dense[first : first + TILE]
-            low, high = np.int64(tile[0, 1]), np.int64(tile[-1, 2])
-            if scale.packed_rows and len(some) * len(tile) >= ROWS_PER_CELL_TO_PACK * (high - low):
-                _add_packed(table.by_row, tile, some, words, packed)
-                _widen(packed[low:high], scale, cells[2 * low : 2 * high])
+            if scale.packed_rows and _is_worth_packing(table.by_row, tile, len(some)):
+                _add_packed(table.quads, tile, some, words, packed)
+                _widen(packed, tile, scale, cells)
             else:
                 _add_wide(table.by_row, tile, some, words, scale, cells)
     if len(table.sparse_starts):
@@ -132,7 +139,7 @@ def _cumulate(column: Record, bud: Record, cells: Ints) -> None:
             _add_pair(own, TWO * cell, bud["gradient"] - gradient, bud["tally"] - tally)
 
 
-@helper
+@outlined
 def _add_times(factor: int, source: Ints, target: Ints) -> None:
     for index in range(len(target)):
         target[index] += source[index] if factor > 0 else -source[index]
@@ -160,7 +167,7 @@ def sample_size(shared: Shared, bud: int, team: Team) -> int:
     return size
 
 
-@helper
+@outlined
 def fill_histogram(table: Table, scale: Scale, shared: Shared, desk: Desk, team: Team, bud: int, sibling: int) -> None:
     """Sum a bud's rows; its sibling, which holds the parent's histogram, is left with the difference.
 

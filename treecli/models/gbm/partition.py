@@ -4,8 +4,8 @@ import numpy as np
 
 from treecli.models.gbm.splits import Sums, bin_sums, cells_of
 from treecli.models.gbm.state import NONE, Record
-from treecli.runtime.arrays import Bytes, Floats, Ints
-from treecli.runtime.kernel import helper, inline
+from treecli.runtime.arrays import Bytes, Ints
+from treecli.runtime.kernel import helper, inline, outlined
 
 ONE = np.uint64(1)
 
@@ -63,7 +63,7 @@ def sides_by_order(cells: Ints, bud: Record, cut: int, order: Ints, sides: Bytes
     return gradient, tally
 
 
-@helper
+@outlined
 def partition(rows: np.ndarray, codes: np.ndarray, sides: Bytes, spare: np.ndarray) -> int:
     """Put the rows that go left first, keeping their order, and return their number.
 
@@ -80,13 +80,13 @@ def partition(rows: np.ndarray, codes: np.ndarray, sides: Bytes, spare: np.ndarr
     return int(np.int64(left))
 
 
-@helper
-def add_by_side(rows: np.ndarray, codes: np.ndarray, sides: Bytes, values: tuple[float, float], scores: Floats) -> None:
+@outlined
+def mark_by_side(rows: np.ndarray, codes: np.ndarray, sides: Bytes, left: int, leaves: np.ndarray) -> None:
     for row in rows:
-        scores[row] += values[1] if sides[codes[row]] else values[0]
+        leaves[row] = left + sides[codes[row]]
 
 
-@helper
-def add_value(rows: np.ndarray, value: float, scores: Floats) -> None:
+@outlined
+def mark(rows: np.ndarray, leaf: int, leaves: np.ndarray) -> None:
     for row in rows:
-        scores[row] += value
+        leaves[row] = leaf

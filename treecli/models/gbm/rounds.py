@@ -18,9 +18,9 @@ from treecli.models.gbm.losses import (
     Rows,
     differentiate,
 )
-from treecli.models.gbm.partition import add_value
+from treecli.models.gbm.partition import mark
 from treecli.models.gbm.quantile_leaves import leaf_quantile
-from treecli.models.gbm.splits import Sums
+from treecli.models.gbm.splits import Sums, leaf_value
 from treecli.models.gbm.state import (
     NONE,
     RIDER_START,
@@ -35,7 +35,7 @@ from treecli.models.gbm.state import (
     Table,
 )
 from treecli.runtime.arrays import Floats
-from treecli.runtime.kernel import helper, inline, kernel
+from treecli.runtime.kernel import helper, inline, kernel, outlined
 from treecli.runtime.random import bits_at
 from treecli.runtime.team import Team, meet
 from treecli.trees.ensemble import make_leaf
@@ -89,7 +89,8 @@ def _draw_columns(columns: np.ndarray, settings: Settings, output: int, key: np.
             counts["active"] += 1
             if column["place"] != NONE:
                 entry = desk.dense[counts["dense"]]
-                entry[0], entry[1], entry[2] = column["place"], column["start"], column["start"] + column["bins"]
+                entry["place"], entry["start"] = column["place"], column["start"]
+                entry["stop"] = column["start"] + column["bins"]
                 counts["dense"] += 1
 
 
@@ -103,31 +104,44 @@ def _plant(desk: Desk, sums: Sums, tree: Tree) -> None:
     root["groups"], root["only_feature"] = ~np.uint64(0), NONE
     root["upper"] = tree.settings.largest_step * tree.scale.hessian / tree.scale.gradient
     root["lower"] = -root["upper"]
-    start_bud(root, sums, tree)
+    start_bud(root, sums, tree.rules)
 
 
 @helper
-def _refit_leaves(rows: Rows, shared: Shared, team: Team, buds: np.ndarray, share: float, rate: float) -> None:
+def _value_leaves(buds: np.ndarray, tree: Tree, values: Floats) -> None:
+    for index in range(len(buds)):
+        bud = buds[index]
+        step = leaf_value((bud["gradient"], bud["tally"]), (bud["lower"], bud["upper"]), tree.rules)
+        values[index] = step * tree.scale.gradient / tree.scale.hessian if bud["tally"] else 0.0
+
+
+@helper
+def _refit_leaves(rows: Rows, shared: Shared, team: Team, buds: np.ndarray, share: float, values: Floats) -> None:
     """Members take leaves in turn, and pass the values on through the spent words."""
     meet(team)
-    values, first, turn = shared.words.view(np.float64), 0, 0
+    passed, first, turn = shared.words.view(np.float64), 0, 0
     for bud in range(len(buds)):
         if buds[bud]["is_leaf"]:
             if turn % team.size == team.member:
-                values[bud] = rate * leaf_quantile(rows, shared, team, bud, first, share)
+                passed[bud] = leaf_quantile(rows, shared, team, bud, first, share)
             first, turn = first + sample_size(shared, bud, team), turn + 1
     meet(team)
     for bud in range(len(buds)):
-        buds[bud]["value"] = values[bud]
+        values[bud] = passed[bud]
 
 
-@helper
-def _score_leaves(shared: Shared, team: Team, buds: np.ndarray, scores: Floats) -> None:
-    for bud in range(len(buds)):
-        if buds[bud]["is_leaf"] and not buds[bud]["is_scored"]:
-            stretch = shared.stretches[team.member, bud]
+@outlined
+def _add_leaves(shared: Shared, team: Team, desk: Desk, settings: Settings, scores: Floats) -> None:
+    """Marking each row with its leaf and then adding in row order misses the cache less than adding by leaf."""
+    for index in range(desk.counts[0]["buds"]):
+        desk.values[index] *= settings.learning_rate
+        if desk.buds[index]["is_leaf"] and not desk.buds[index]["is_marked"]:
+            stretch = shared.stretches[team.member, index]
             for part in (SAMPLE_START, RIDER_START):
-                add_value(shared.lists[stretch[part] : stretch[part + 1]], buds[bud]["value"], scores)
+                mark(shared.lists[stretch[part] : stretch[part + 1]], index, shared.leaves)
+    for start in range(team.member * settings.block, len(scores), team.size * settings.block):
+        for row in range(np.uint64(start), np.uint64(min(start + settings.block, len(scores)))):
+            scores[row] += desk.values[shared.leaves[row]]
 
 
 @helper
@@ -138,7 +152,7 @@ def _write_leaves(desk: Desk, scale: Scale, harvest: Harvest, number: int) -> No
         node["cover"] = min((bud["tally"] >> scale.count_bits) * scale.hessian, LARGEST_COVER)
         if bud["is_leaf"]:
             make_leaf(node, index, counts["values"])
-            harvest.values[counts["values"]], harvest.gains[first + index] = bud["value"], 0.0
+            harvest.values[counts["values"]], harvest.gains[first + index] = desk.values[index], 0.0
             counts["values"] += 1
     harvest.starts[number + 1] = first + counts["buds"]
 
@@ -178,7 +192,7 @@ def boost(
             scale, sums = encode_rows(rows.gradients[output], rows.hessians[output], figures, settings, shared, team)
             rules = _make_rules(settings, scale, figures, bits_at(key, 2))
             number = step * outputs + output
-            tree = Tree(settings, scale, rules, harvest.starts[number], rows.scores[output], not refits)
+            tree = Tree(settings, scale, rules, harvest.starts[number], not refits)
 
             _draw_columns(table.columns, settings, output, bits_at(key, 3), desk)
             _plant(desk, sums, tree)
@@ -186,8 +200,10 @@ def boost(
 
             buds = desk.buds[: desk.counts[0]["buds"]]
             if refits:
-                _refit_leaves(rows, shared, team, buds, course.objective.shape, settings.learning_rate)
-            _score_leaves(shared, team, buds, tree.scores)
+                _refit_leaves(rows, shared, team, buds, course.objective.shape, desk.values)
+            else:
+                _value_leaves(buds, tree, desk.values)
+            _add_leaves(shared, team, desk, settings, rows.scores[output])
             if team.member == 0:
                 _write_leaves(desk, scale, harvest, number)
             meet(team)

@@ -5,7 +5,7 @@ import numpy as np
 from treecli.models.gbm.state import NONE, Record, Rules, Scan
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.elementary import bits_of, from_bits
-from treecli.runtime.kernel import helper, inline
+from treecli.runtime.kernel import helper, inline, outlined
 from treecli.runtime.random import as_uniform, bits_at
 
 CUT_MASK = (1 << 16) - 1
@@ -38,14 +38,8 @@ def is_large_enough(tally: int, leaves: int, rules: Rules) -> bool:
 
 
 @inline
-def parent_score(bud: Record, rules: Rules) -> float:
-    sums = bud["gradient"], bud["tally"]
-    return _score(sums, leaf_value(sums, _scan_bounds(bud, rules), rules), rules)
-
-
-@inline
-def _scan_bounds(bud: Record, rules: Rules) -> Bounds:
-    return (-np.inf, np.inf) if rules.is_plain else (bud["lower"], bud["upper"])
+def score_as_leaf(sums: Sums, bounds: Bounds, rules: Rules) -> float:
+    return _score(sums, leaf_value(sums, (-np.inf, np.inf) if rules.is_plain else bounds, rules), rules)
 
 
 @inline
@@ -70,7 +64,7 @@ def split_gain(
 @helper
 def _add_gains(cells: Ints, skipped: Sums, bud: Record, monotone: int, rules: Rules, gains: Floats) -> None:
     """Add the gain of each cut through cumulative `cells`, with the `skipped` sums moved to the right."""
-    whole, parent, bounds = (bud["gradient"], bud["tally"]), parent_score(bud, rules), (bud["lower"], bud["upper"])
+    whole, parent, bounds = (bud["gradient"], bud["tally"]), bud["score"], (bud["lower"], bud["upper"])
     if rules.is_plain:  # decided out here, so that each loop vectorises
         for cut in range(len(gains)):
             left = cells[2 * cut] - skipped[0], cells[2 * cut + 1] - skipped[1]
@@ -110,7 +104,7 @@ def bin_sums(cells: Ints, code: int) -> Sums:
     return cells[2 * code] - cells[2 * code - 2], cells[2 * code + 1] - cells[2 * code - 1]
 
 
-@helper
+@outlined
 def order_levels(histograms: Ints, buds: np.ndarray, group: Ints, column: Record, rules: Rules, scan: Scan) -> int:
     """Sort the bins that the group occupies by leaf value into `scan.order`, and return their number."""
     count = 0
@@ -150,7 +144,7 @@ def _may_interact(bud: Record, column: Record) -> bool:
     return bud["only_feature"] in (NONE, column["feature"]) or (bud["groups"] & column["groups"]) != 0
 
 
-@helper
+@outlined
 def propose_split(
     columns: np.ndarray,
     index: int,

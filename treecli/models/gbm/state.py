@@ -44,14 +44,15 @@ BUD = np.dtype(
         ("histogram", np.int64),
         ("lower", np.float64),  # bounds on its value
         ("upper", np.float64),
+        ("score", np.float64),  # as a leaf
         ("groups", np.uint64),  # the interaction groups that hold every column above it
         ("only_feature", np.int64),  # the one feature above it, else NONE or SEVERAL
         ("is_leaf", np.int64),
-        ("is_scored", np.int64),  # its rows' scores already have its value
-        ("value", np.float64),
+        ("is_marked", np.int64),  # its rows' entries in `leaves` are written
         ("split", SPLIT),
     ]
 )
+DENSE = np.dtype([("place", np.uint32), ("start", np.uint32), ("stop", np.uint32)])
 COUNTS = np.dtype([(name, np.int64) for name in ("buds", "waiting", "free", "active", "dense", "ranks", "values")])
 
 # A member's rows in a bud are two stretches of its list: those in the sample, and those that only ride along.
@@ -64,6 +65,7 @@ class Table(NamedTuple):
     columns: np.ndarray  # of COLUMN
     by_column: np.ndarray  # [column, row]
     by_row: np.ndarray  # [row, place]: the dense columns
+    quads: np.ndarray  # the same, four bytes at a time
     sparse_starts: Ints  # [row + 1], or empty if no column is sparse
     sparse_cells: np.ndarray  # each row's cells in sparse columns, where it is not in the common bin
     thresholds: Floats  # [cell]: for a cut just after it
@@ -122,6 +124,7 @@ class Shared(NamedTuple):
 
     words: Ints  # each row's gradient and tally
     lists: np.ndarray  # row numbers: a stretch for each member
+    leaves: np.ndarray  # [row]: the bud where it ends up
     stretches: Ints  # [member, bud, 4]
     histograms: Ints  # [histogram, 2 × cell]: gradient and tally, cumulative within each column
     drafts: Ints  # [member - 1, 2 × cell]: other members' shares of the histogram in hand
@@ -138,9 +141,10 @@ class Desk(NamedTuple):
     batch: Ints  # those being split now
     free: Ints  # histograms not in use
     active: Ints  # this tree's columns
-    dense: np.ndarray  # [position, 3]: the place, first cell and end of those that are dense
-    packed: Ints  # [cell]: zero between uses
+    dense: np.ndarray  # of DENSE: those of them that are dense
+    packed: Ints  # a tile's packed sums; zero between uses
     spare: np.ndarray  # rows on their way right
+    values: Floats  # [bud]
     sides: Bytes  # [bin]: 1 for right
 
 

@@ -57,8 +57,9 @@ def _lay_out(columns: np.ndarray, by_column: np.ndarray, thresholds: Floats) -> 
     columns["start"] = np.cumsum(columns["bins"]) - columns["bins"]
     _choose_sparse(columns, by_column)
     dense = np.count_nonzero(columns["place"] != NONE)
-    by_row, fill = np.empty((rows, dense), dtype=by_column.dtype), np.zeros(rows, dtype=np.int64)
-    table = Table(columns, by_column, by_row, np.empty(0, np.int64), np.empty(0, np.uint32), thresholds)
+    by_row, fill = np.zeros((rows, max(-(-dense // 4), 1) * 4), dtype=by_column.dtype), np.zeros(rows, dtype=np.int64)
+    no_sparse = np.empty(0, np.int64), np.empty(0, np.uint32)
+    table = Table(columns, by_column, by_row, by_row.view(np.uint32), *no_sparse, thresholds)
     run_blocks(lambda start, stop: _lay_out_rows(table, start, stop, fill, True), rows, BLOCK)
     if dense < len(columns):
         starts = np.concatenate([[0], np.cumsum(fill)])
