@@ -99,7 +99,9 @@ class _Builder:
             return {key: self.build(inner[1], item) for key, item in value.items()}
         if (origin is list or inner[1:] == (...,)) and inner[0] is not str:
             return origin(self.build(inner[0], item) for item in value)
-        kind = self.predictor if kind is Predictor else kind
+        if kind is Predictor:  # a family may have several; their fields tell them apart
+            choices = get_args(self.predictor) or [self.predictor]
+            kind = max(choices, key=lambda choice: len(value.keys() & set(_field_names(choice) or ())))
         if _field_names(kind) is None:
             return msgspec.convert(value, kind, strict=kind is not float)
         if kind not in self.hints:

@@ -29,7 +29,7 @@ MOST_INTERACTION_GROUPS = 64
 LOSS_OF_SHAPE = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 TREES_ONLY = (
     *("growth", "max_depth", "max_leaves", "max_bins", "max_levels", "min_leaf", "min_child_weight", "min_gain"),
-    *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions"),
+    *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions", "early_stopping", "bags"),
 )
 
 

@@ -8,14 +8,16 @@ from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
 from treecli.models.base import Fit, Training
 from treecli.models.gbm.fitting import fit_trees
+from treecli.models.gbm.linear_booster import fit_linear
 from treecli.models.gbm.predictor import BoostedTrees
 from treecli.models.gbm.problem import pose_problem
 from treecli.models.gbm.recipes import choose_recipes
+from treecli.models.linear.predictor import LinearPredictor
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, suggestion
 from treecli.runtime.progress import warn
 
-PREDICTOR = BoostedTrees
+PREDICTOR = BoostedTrees | LinearPredictor
 
 
 def _class_weights(data: Dataset, asked: str | dict[str, float]) -> Floats:
@@ -59,7 +61,10 @@ def fit(training: Training, parameters: Gbm) -> Fit:
     stops_on_valid = bool(parameters.early_stopping and training.valid and training.may_stop_on_valid)
     if stops_on_valid:
         warn("Early stopping chooses the round on the validation rows, so their error is a little optimistic.")
-    result = fit_trees(training._replace(data=data), problem, choose_recipes(data, parameters), stops_on_valid)
+    if parameters.booster == "linear":
+        result = fit_linear(training._replace(data=data), problem, parameters)
+    else:
+        result = fit_trees(training._replace(data=data), problem, choose_recipes(data, parameters), stops_on_valid)
     if parameters.class_weight:
         _warn_of_shift(training.data, result)
     return result

@@ -31,7 +31,7 @@ def _coefficients(data: Dataset, design: Design, link: Link, weight: Floats, l2:
     return coefficients
 
 
-def _uncentred(data: Dataset, design: Design, link: Link, coefficients: Floats) -> LinearPredictor:
+def as_predictor(data: Dataset, design: Design, link: Link, coefficients: Floats) -> LinearPredictor:
     counts, by_position = data.schema.level_counts, coefficients.T
     starts = np.append(0, np.cumsum(np.maximum(counts, 1) + 1))
     slopes, effects = np.zeros((len(counts), len(coefficients))), np.zeros((starts[-1], len(coefficients)))
@@ -43,7 +43,7 @@ def _uncentred(data: Dataset, design: Design, link: Link, coefficients: Floats) 
     return LinearPredictor(link, by_position[0].copy(), design.scaling, slopes, effects, starts, counts, sizes)
 
 
-def _centre_terms(predictor: LinearPredictor, data: Dataset) -> None:
+def centre_terms(predictor: LinearPredictor, data: Dataset) -> None:
     """Move each term's mean into the intercept. What training never saw gets 0, the average effect."""
     shares = data.weight / data.weight.sum()
     for column, values in enumerate(data.x):
@@ -64,6 +64,6 @@ def fit(training: Training, parameters: Linear) -> Fit:
     link: Link = "identity" if not classes else "logit" if classes == 2 else "softmax"
     weight = data.weight / data.weight.mean()
     design = Design(data, weight)
-    predictor = _uncentred(data, design, link, _coefficients(data, design, link, weight, parameters.l2))
-    _centre_terms(predictor, data)
+    predictor = as_predictor(data, design, link, _coefficients(data, design, link, weight, parameters.l2))
+    centre_terms(predictor, data)
     return Fit(predictor, fitted=predictor.predict(data.x, data.offset))

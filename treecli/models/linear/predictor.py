@@ -12,6 +12,8 @@ from treecli.models.links import score_count
 from treecli.runtime.arrays import Floats, Ints
 from treecli.trees.checks import require, require_finite, require_starts
 
+KINDS = {"identity": "linear", "log": "log-linear", "logit": "logistic", "softmax": "multinomial"}
+
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictor(Predictor):
@@ -52,8 +54,7 @@ class LinearPredictor(Predictor):
         return {"mean_abs_score": self.mean_sizes}
 
     def summary(self, schema: Schema) -> dict[str, str | int | float]:
-        kinds = {"identity": "ridge regression", "logit": "logistic regression", "softmax": "multinomial regression"}
-        return {"kind": kinds[self.link], "terms": len(self.slopes)}
+        return {"kind": f"{KINDS[self.link]} regression", "terms": len(self.slopes)}
 
     def tables(self, schema: Schema) -> dict[str, pd.DataFrame]:
         """Coefficients in the columns' own units: a score is the intercept, plus coefficient × value for
@@ -79,7 +80,7 @@ class LinearPredictor(Predictor):
 
     def check(self, schema: Schema) -> None:
         columns, outputs = len(schema.columns), score_count(self.link, schema.class_count)
-        require(outputs and self.link in ("identity", "logit", "softmax"), "the outputs")
+        require(outputs and self.link in KINDS, "the outputs")
         require(np.array_equal(self.level_counts, schema.level_counts), "the levels")
         require_starts(self.effect_starts, len(self.effects), "the effects")
         require(np.array_equal(np.diff(self.effect_starts), np.maximum(self.level_counts, 1) + 1), "the effects")
