@@ -1,5 +1,6 @@
 """How a family declares its parameters: once, for checking, help, docs and tuning alike."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -46,6 +47,10 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def implied_task(self) -> str | None:
         """The task that these parameters settle, as a Poisson loss settles regression."""
         return None
+
+    def without_columns(self, is_dropped: Callable[[str], bool]) -> "Parameters":
+        """These parameters for a table that has lost some of the columns that they may name."""
+        return self
 
 
 # Peers' names for the very same ideas.

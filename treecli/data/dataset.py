@@ -58,4 +58,4 @@ class Dataset:
 
     def fingerprint(self) -> int:
         """Tells whether two tables hold the same rows, in any order."""
-        return int(self.row_hashes().sum() >> np.uint64(11))  # 53 bits survive any JSON reader
+        return int(self.derived("row hashes", self.row_hashes).sum() >> np.uint64(11))  # 53 bits suit any JSON reader

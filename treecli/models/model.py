@@ -13,6 +13,7 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.load import Source, load_batches, load_labelled
 from treecli.data.schema import Schema
+from treecli.data.sketch import RowSketch
 from treecli.metrics import choose_class, confusion, score_all
 from treecli.models.base import Predictor
 from treecli.models.storage import read_archive, write_archive
@@ -72,6 +73,7 @@ class Model:
     fingerprint: int  # of the table that it was fitted to, any holdout included
     assessments: tuple[Assessment, ...] = ()  # the most honest first
     curves: dict[str, Floats] = field(default_factory=dict)
+    sketch: RowSketch | None = None  # of the rows that it was fitted to
 
     def __repr__(self) -> str:
         return f"<treecli {self.family} model of {self.schema.target.name!r} on {len(self.schema.columns)} columns>"
@@ -141,6 +143,7 @@ class Model:
         require(all(curve.ndim == 1 for curve in self.curves.values()), "the learning curves")
         for each in self.assessments:
             require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")
+        require(self.sketch is None or self.sketch.is_sound, "the sketch of the rows")
         require(self.config, "the settings")
         self.predictor.check(self.schema)
 

@@ -7,6 +7,7 @@ import numpy as np
 from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
+from treecli.data.sketch import stored_sketch
 from treecli.data.splits import make_holdout
 from treecli.models.base import Fit, Training, family_module
 from treecli.models.model import Assessment, Model, assess
@@ -52,4 +53,5 @@ def fit_model(data: Dataset, config: Config, valid: Dataset | None = None) -> Mo
     training = Training(train, config.seed, held_back if valid is None else valid, may_stop_on_valid=True)
     fit = fit_family(config, training)
     settings = as_document(with_data(config, path=None, valid=None))
-    return Model(data.schema, fit.predictor, settings, data.fingerprint(), _assessments(fit, training), fit.log)
+    assessments = _assessments(fit, training)
+    return Model(data.schema, fit.predictor, settings, data.fingerprint(), assessments, fit.log, stored_sketch(train))

@@ -1,8 +1,10 @@
 """The explainable boosting machine's parameters."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from treecli.config.parameters import (
     BinCount,
@@ -69,6 +71,17 @@ class Ebm(Parameters, frozen=True):
             "Most bins for a column in a pair. From 8 to 64 by default, growing with the rows.", tune=[8, 16, 32, 64]
         ),
     ] = None
+
+    def without_columns(self, is_dropped: Callable[[str], bool]) -> "Ebm":
+        def is_broken(pair: str) -> bool:  # a name may hold `&` itself
+            joints = (at for at, letter in enumerate(pair) if letter == "&")
+            return any(is_dropped(pair[:at]) or is_dropped(pair[at + 1 :]) for at in joints)
+
+        monotone = {name: sign for name, sign in (self.monotone or {}).items() if not is_dropped(name)} or None
+        if not isinstance(self.interactions, tuple):
+            return replace(self, monotone=monotone)
+        whole = tuple(pair for pair in self.interactions if not is_broken(pair))
+        return replace(self, monotone=monotone, interactions=whole or 0)
 
     def __post_init__(self) -> None:
         if self.trees is not None and (self.smoothing or 0) > self.trees:

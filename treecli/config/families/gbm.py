@@ -1,8 +1,10 @@
 """Gradient boosting's parameters."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from treecli.config.parameters import (
     BinCount,
@@ -120,6 +122,13 @@ class Gbm(Parameters, frozen=True):
             raise UserError("early_stopping=0 needs `trees`, the number of rounds.")
         if self.interactions and len(self.interactions) > MOST_INTERACTION_GROUPS:
             raise UserError(f"interactions takes at most {MOST_INTERACTION_GROUPS} groups.")
+
+    def without_columns(self, is_dropped: Callable[[str], bool]) -> "Gbm":
+        monotone = {name: sign for name, sign in (self.monotone or {}).items() if not is_dropped(name)} or None
+        if not self.interactions:
+            return replace(self, monotone=monotone)
+        groups = (tuple(name for name in group if not is_dropped(name)) for group in self.interactions)
+        return replace(self, monotone=monotone, interactions=tuple(filter(None, groups)) or 0)
 
     def implied_task(self) -> str | None:
         if self.loss in ("logistic", "softmax") or self.class_weight:
