@@ -19,7 +19,7 @@ pytestmark = pytest.mark.parametrize("name", CASES)
 
 
 def prepared(case):
-    table = pd.read_csv(ROOT / case["path"], keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(ROOT / case["path"], keep_default_na=False, na_values=[""])
     table = table.dropna(subset=case["target"]).reset_index(drop=True)
     weight = case.get("weight")
     features = case.get("features") or [name for name in table if name not in (case["target"], weight)]

@@ -2,7 +2,9 @@
 
 import math
 
-from treecli.models.cart.records import ENTROPY, MISCLASSIFICATION, SQUARED, Rows, Scan
+import numpy as np
+
+from treecli.models.cart.records import ENTROPY, MISCLASSIFICATION, Rows, Scan
 from treecli.runtime.arrays import Floats
 from treecli.runtime.kernel import helper, inline
 
@@ -19,18 +21,23 @@ def add_tally(tally: Floats, other: Floats, sign: float) -> None:
         tally[output] += sign * other[output]
 
 
-@inline
+@helper
 def add_rows(scan: Scan, tally: Floats, rows: Rows, sign: float) -> None:
-    weight = residual = 0.0
-    for position in range(len(rows)):
+    """Sums stay in registers unless there are three classes or more: one in memory waits for its last store."""
+    first = second = weight = 0.0
+    for position in range(np.uint64(len(rows))):
         row = rows[position]
         amount = scan.weight[row] if scan.weighted else 1.0
         weight += amount
-        if scan.criterion == SQUARED:
-            residual += scan.residual[row]
+        if len(tally) == 2:
+            first += scan.residual[row]
+        elif len(tally) == 3:
+            first += amount * (1 - scan.label[row])
+            second += amount * scan.label[row]
         else:
-            tally[scan.label[row]] += sign * amount
-    tally[0] += sign * residual
+            tally[np.uint64(scan.label[row])] += sign * amount
+    tally[0] += sign * first
+    tally[1] += sign * second
     tally[-1] += sign * weight
 
 

@@ -59,6 +59,36 @@ def _cut_by_mean(scan: Scan, values: Floats, rows: Rows, bar: tuple[float, float
 
 
 @helper
+def _cut_by_gini(scan: Scan, values: Floats, rows: Rows, floor: float, slack: float) -> Cut:
+    """A side's purity is the sum of its classes' squared weights over its weight, and a row changes one square."""
+    left, total, whole = scan.left, scan.total, scan.total[-1]
+    left_squares = right_squares = weight = labels = all_labels = 0.0
+    for label in range(len(total) - 1):
+        left[label] = 0.0
+        right_squares += total[label] * total[label]
+        all_labels += label * total[label]
+    base = right_squares / whole
+    best, needed, found, right_first = floor, base + floor + slack, 0, False
+    for position in range(np.uint64(max(len(rows) - scan.min_leaf, 0))):
+        row = rows[position]
+        label, amount = np.uint64(scan.label[row]), scan.weight[row] if scan.weighted else 1.0
+        before = left[label]
+        left[label] = before + amount
+        growth = amount * (2 * before + amount)
+        left_squares += growth
+        right_squares += growth - 2 * amount * total[label]
+        weight += amount
+        labels += amount * scan.label[row]
+        rest = whole - weight
+        if left_squares * rest + right_squares * weight > needed * weight * rest:
+            count = np.int64(position) + 1
+            if count >= scan.min_leaf and values[row] != values[rows[count]] and rest > 0:
+                best = left_squares / weight + right_squares / rest - base
+                needed, found, right_first = base + best + slack, count, labels * whole >= all_labels * weight
+    return best, found, right_first
+
+
+@helper
 def _cut_by_classes(scan: Scan, values: Floats, rows: Rows, floor: float, slack: float) -> Cut:
     """A row that changes sides raises the gain by a bounded amount, so from a poor cut many can be skipped."""
     left, total = scan.left, scan.total
@@ -95,6 +125,8 @@ def uses_residuals(scan: Scan) -> bool:
 def best_cut(scan: Scan, values: Floats, rows: Rows, floor: float, slack: float) -> Cut:
     """`rows` are those of the node's that have a value, and `scan.total` is their tally."""
     if not uses_residuals(scan):
+        if scan.criterion == GINI:
+            return _cut_by_gini(scan, values, rows, floor, slack)
         return _cut_by_classes(scan, values, rows, floor, slack)
     factor = 1.0 if scan.criterion == SQUARED else 2.0
     bar = (floor / factor, slack, scan.total[-2] / scan.total[-1])
