@@ -14,13 +14,13 @@ TAIL_BYTES = 1 << 14
 
 
 class Block(NamedTuple):
-    data: bytes
+    data: bytearray
     first_line: int
     line_count: int
     is_last: bool
 
 
-def count_line_ends(data: bytes) -> int:
+def count_line_ends(data: bytes | bytearray) -> int:
     codes = np.frombuffer(data, np.uint8)
     is_feed = codes == ord("\n")
     count = np.count_nonzero(is_feed)
@@ -53,7 +53,7 @@ class Cutter:
         # Whatever came before, the text after `x",` is outside quotes; scanning can start there.
         self._outside = re.compile(rb'(?<=%b)(?<!")"[%b\r\n]' % (inner, sep))
 
-    def open_quote(self, data: bytes, end: int) -> int | None:
+    def open_quote(self, data: bytearray, end: int) -> int | None:
         """The position of the quote that is still open at `end`, if one is."""
         if data.find(b'"', 0, end) < 0:
             return None
@@ -61,7 +61,7 @@ class Cutter:
         stop = self._closed.match(data, anchor.end() if anchor else 0, end).end()  # type: ignore[union-attr]
         return stop if stop < end else None
 
-    def last_record_end(self, data: bytes) -> int:
+    def last_record_end(self, data: bytearray) -> int:
         end = len(data) - data.endswith(b"\r")  # its line feed may be yet to come
         while True:
             feed = data.rfind(b"\n", 0, end)
@@ -71,10 +71,10 @@ class Cutter:
             end = quote
 
 
-def _without_footer(data: bytes, count: int, dialect: Dialect) -> bytes:
+def _without_footer(data: bytearray, count: int, dialect: Dialect) -> bytearray:
     """Without the last `count` lines that hold anything, or a code fence that came with a paste."""
 
-    def before_last_line(text: bytes) -> bytes:
+    def before_last_line(text: bytearray) -> bytearray:
         text = text.rstrip(b' \t\r\n"' + dialect.sep.encode())
         return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
 
@@ -95,7 +95,8 @@ class Blocks(NamedTuple):
 
     def of(self, chunks: Iterable[bytes], line: int) -> Iterator[Block]:
         cutter = Cutter(self.dialect)
-        ready, waiting, waiting_bytes = b"", [], 0
+        ready, waiting_bytes = bytearray(), 0
+        waiting: list[bytes | bytearray] = []
         for chunk in chunks:
             waiting.append(chunk)
             waiting_bytes += len(chunk)
@@ -104,17 +105,19 @@ class Blocks(NamedTuple):
             if ready:
                 yield (block := Block(ready, line, count_line_ends(ready), False))
                 line += block.line_count
-            data = b"".join(waiting)
+            data = bytearray().join(waiting)
             end = cutter.last_record_end(data)
-            ready, waiting, waiting_bytes = data[:end], [data[end:]], 0
-            if len(data) - end > MAX_LINE_BYTES:
+            ready, waiting, waiting_bytes = data, [data[end:]], 0
+            del ready[end:]  # unlike a slice, this copies nothing
+            if len(waiting[0]) > MAX_LINE_BYTES:
                 raise too_long(f"{self.label}, line {line + count_line_ends(ready)}")
-        data = _without_footer(b"".join([ready, *waiting]), self.footer_lines, self.dialect)
+        data = _without_footer(bytearray().join([ready, *waiting]), self.footer_lines, self.dialect)
         if (quote := cutter.open_quote(data, len(data))) is not None:
             where = f"{self.label}, line {line + count_line_ends(data[:quote])}"
             raise UserError(f'{where}: a quote (") is never closed. Close it, or remove it.')
-        is_unended = bool(data) and not data.endswith((b"\n", b"\r"))
-        yield Block(data, line, count_line_ends(data) + is_unended, True)
+        if data and not data.endswith((b"\n", b"\r")):
+            data += b"\n"
+        yield Block(data, line, count_line_ends(data), True)
 
 
 def too_long(where: str) -> UserError:

@@ -1,5 +1,6 @@
 """A column on its way in, whatever its source: numbers if it plainly holds them, else text."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,10 @@ class Places(NamedTuple):
 
 def quoted(cell: str) -> str:
     return repr(cell if len(cell) <= 60 else cell[:57] + "...")
+
+
+def is_all_missing(values: np.ndarray) -> bool:
+    return not len(values) or (math.isnan(values[0]) and bool(np.isnan(values).all()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +89,11 @@ class Numbers(Located):
     parts: list[np.ndarray]  # of any numeric type; at least one
     kind: Kind = "number"
 
-    def values(self, out: Floats | None = None) -> Floats:
-        return np.concatenate(self.parts, out=out) if out is not None else np.concatenate(self.parts, dtype=np.float64)
+    def values(self) -> Floats:
+        return np.concatenate(self.parts, dtype=np.float64)
 
     def is_empty(self) -> bool:
-        return all(np.isnan(part[:1]).all() and np.isnan(part).all() for part in self.parts)
+        return all(map(is_all_missing, self.parts))
 
     def take(self, rows: Ints, places: Places) -> "Numbers":
         joined = self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)

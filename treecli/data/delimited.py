@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from treecli.config.schema import Reading
 from treecli.data.blocks import Block, Blocks, count_line_ends, drop_lines, too_long
-from treecli.data.cells import Cells, Located, Numbers, Places, join_text, spell_numbers
+from treecli.data.cells import Cells, Located, Numbers, Places, is_all_missing, join_text, spell_numbers
 from treecli.data.layout import MAX_LINE_BYTES, NO_SEPARATOR, Layout, find_layout
 from treecli.data.margins import refuse_totals_row, refuse_units_row
 from treecli.data.notation import Notation
@@ -26,7 +26,8 @@ from treecli.runtime.executor import checkpoint, run_together, thread_count
 from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import warn
 
-BLOCK_BYTES_PER_COLUMN = 1 << 16  # enough that the calls made for each column of a block cost little
+BLOCK_BYTES_PER_COLUMN = 1 << 13  # enough that the calls made for each column of a block cost little
+MIN_BLOCK_BYTES = 4 << 20
 MAX_BLOCK_BYTES = 32 << 20
 BATCH_BYTES = 16 << 20
 HEAD_LINES = 25
@@ -91,8 +92,8 @@ class TextReader:
         self.header, self.reading, self.notation = _header(layout, label, reading), reading, notation
         notation.file_decimal = decimal_shown_by(record.cells for record in layout.sample)
         notation.doubts_points = layout.dialect.sep == ";"
-        self._parser = Parser(layout, label, reading.ragged)
-        self._block_bytes = min(max(CHUNK_BYTES, len(layout.names) * BLOCK_BYTES_PER_COLUMN), MAX_BLOCK_BYTES)
+        self._parser = Parser(layout, label, reading.ragged, notation)
+        self._block_bytes = min(max(MIN_BLOCK_BYTES, len(layout.names) * BLOCK_BYTES_PER_COLUMN), MAX_BLOCK_BYTES)
         body = drop_lines(chain([head], chunks), layout.skipped_lines - skipped)
         cutting = Blocks(label, layout.dialect, self._block_bytes, reading.skip_footer or 0)
         self._blocks = cutting.of(body, layout.skipped_lines + 1)
@@ -144,20 +145,32 @@ class TextReader:
         return [pieces[index] for index in range(len(pieces))]
 
     def _piece(self, block: Block, request: Request) -> Piece:
-        parsed = self._parser.parse(block)
+        may_be_numbers = np.zeros(len(self.header.names), dtype=bool)
+        may_be_numbers[list(set(request.columns) - request.as_text)] = True
+        parsed = self._parser.parse(block, may_be_numbers)
         if not request.streaming:
             size = 8 * len(request.columns) * (block.first_line + len(parsed.lines))
             require_memory(size, f"Holding {self.header.label}", "Use fewer rows, or fewer --features.")
-        parts = {position: self._part(parsed.columns[position], position, request) for position in request.columns}
-        last_row = [strings[-1].as_py().strip() for strings in parsed.columns if block.is_last and len(strings)]
-        return Piece(parts, parsed._replace(columns=[parsed.columns[at] for at in request.keep]), last_row)
+        parts = {position: self._part(parsed, position, request) for position in request.columns}
+        kept = Parsed(
+            [parsed.columns[at] for at in request.keep], parsed.lines, parsed.empty_lines, parsed.ragged_lines
+        )
+        return Piece(parts, kept, self._parser.last_row(parsed) if block.is_last else [])
 
-    def _part(self, strings: pa.StringArray, position: int, request: Request) -> Part:
-        may_be_classes = position == request.target and len(strings.unique()) <= MAX_CLASSES
-        if may_be_classes or position in request.as_text:
+    def _part(self, parsed: Parsed, position: int, request: Request) -> Part:
+        scanned = parsed.numbers.get(position)
+        if position == request.target:
+            head = (parsed.columns[position] if scanned is None else pa.array(scanned))[: 2 * MAX_CLASSES]
+            if len(head.unique()) <= MAX_CLASSES:
+                return parsed.columns[position].dictionary_encode()
+        if scanned is not None:  # the target outlives the features, and a view would hold on to their memory
+            return scanned.copy() if position == request.target else scanned
+        strings = parsed.columns[position]
+        if position in request.as_text:
             return strings.dictionary_encode()
         numbers = plain_numbers(strings, self.notation)
-        return strings.dictionary_encode() if numbers is None else numbers
+        # A stretch of nothing but NA may belong to a category.
+        return strings.dictionary_encode() if numbers is None or is_all_missing(numbers) else numbers
 
     def _join(self, pieces: list[Piece], request: Request, start: int) -> Table:
         places = Places(self.header.label, "line", np.concatenate([piece.rows.lines for piece in pieces]))
@@ -177,14 +190,10 @@ class TextReader:
     def _cells(self, column: Located, parts: list[Part]) -> Cells:
         notation = self.notation
         if any(isinstance(part, np.ndarray) for part in parts):
-            numbers = [
-                part if isinstance(part, np.ndarray) else plain_numbers(part.dictionary_decode(), notation)
-                for part in parts
-            ]
-            if all(part is not None for part in numbers):
-                return Numbers(
-                    column.name, column.places, [notation.without_missing(part) for part in numbers if part is not None]
-                )
+            read = (p if isinstance(p, np.ndarray) else plain_numbers(p.dictionary_decode(), notation) for p in parts)
+            numbers = [notation.without_missing(part) for part in read if part is not None]
+            if len(numbers) == len(parts):
+                return Numbers(column.name, column.places, numbers)
         words = [
             spell_numbers(part, decimal=notation.decimal) if isinstance(part, np.ndarray) else part for part in parts
         ]

@@ -1,7 +1,7 @@
 """Encoding columns whose kinds are already known, and counting what training did not prepare for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,21 +14,12 @@ from treecli.data.names import LevelIndex
 from treecli.data.notation import Notation
 from treecli.data.numbers import read_numbers
 from treecli.data.schema import Column, Schema
+from treecli.data.stacking import missing_counts, stack
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import listing
-from treecli.runtime.executor import run_parallel
 from treecli.runtime.progress import warn
 
-CELLS_WORTH_THREADS = 1 << 18
 FLAG_VALUES = {"false": "0", "true": "1"}
-
-
-def each_column(work: Callable[[int], None], x: Floats) -> None:
-    if x.size >= CELLS_WORTH_THREADS:
-        run_parallel(work, range(len(x)))
-        return
-    for column in range(len(x)):
-        work(column)
 
 
 def note_date_orders(columns: Iterable[Cells], notation: Notation) -> None:
@@ -68,16 +59,10 @@ class Encoder:
     def encode(self, cells: list[Cells], rows: int) -> Floats:
         pairs = list(zip(self.columns, cells, strict=True))
         note_date_orders((each for column, each in pairs if column.kind == "date"), self.notation)
-        encoded = [self._encode(column, each) for column, each in pairs]
-        x, blanks = np.empty((len(encoded), rows)), np.zeros(len(encoded), dtype=np.int64)
-
-        def fill(position: int) -> None:
-            values = encoded[position].values(out=x[position])
-            if not self.columns[position].missing:
-                blanks[position] = np.count_nonzero(np.isnan(values))
-
-        each_column(fill, x)
-        self._blank.update({self.columns[at].name: int(blanks[at]) for at in np.flatnonzero(blanks)})
+        x = stack([self._encode(column, each) for column, each in pairs], rows)
+        for column, count in zip(self.columns, missing_counts(x).tolist(), strict=True):
+            if count and not column.missing:
+                self._blank[column.name] += count
         return x
 
     def _encode(self, column: Column, cells: Cells) -> Numbers:

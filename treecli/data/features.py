@@ -8,7 +8,7 @@ import numpy as np
 from treecli.data.cells import Cells, Numbers, Text, quoted
 from treecli.data.kinds import read_values
 from treecli.data.levels import case_twins, find_levels, is_word
-from treecli.data.notation import Notation
+from treecli.data.notation import NOT_AVAILABLE, Notation
 from treecli.data.schema import Column
 from treecli.runtime.progress import warn
 
@@ -73,6 +73,8 @@ def make_feature(cells: Cells, wishes: Wishes, notation: Notation) -> Feature | 
         if attempt := read_values(cells, notation, way_out):
             cells, unit = attempt.numbers(), attempt.unit
     if isinstance(cells, Text):
+        if not wishes.is_listed and all(word.casefold() in NOT_AVAILABLE for word in cells.sample(10) if word):
+            return EMPTY
         if not wishes.is_listed and _is_mostly_unique(cells):
             return IDENTIFIER
         feature = _category(cells, wishes.label_case)

@@ -88,9 +88,10 @@ def load_labelled(
     table = usable_rows(table, roles.special, reader.notation, schema.target.classes)
     y = encode_target(table.cells[roles.special["target"]], schema.target, reader.notation)
     encoder = Encoder(schema, reader.notation)
+    extras = companions(table, roles.special, reader.notation)
     x = encoder.encode([table.cells[position] for position in roles.features], len(y))
     encoder.report()
-    return Dataset(schema, x, y, **companions(table, roles.special, reader.notation))
+    return Dataset(schema, x, y, **extras)
 
 
 def load_batches(source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Iterator[Batch]:
@@ -100,8 +101,7 @@ def load_batches(source: Source, schema: Schema, reading: Reading, keep: Sequenc
         request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
         encoder = Encoder(schema, reader.notation)
         for table in reader.tables(request):
-            x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
             offset = offsets(table.cells[roles.special["offset"]], reader.notation) if schema.offset else None
-            table.cells.clear()
+            x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
             yield Batch(x, offset, table.kept)
         encoder.report()

@@ -1,11 +1,14 @@
 """A block of text as columns of untouched strings.
 
-Arrow parses a block in which every line is a row. Any other block takes the slow road through Python's `csv`
-module, which can say what line a row is on.
+A block in which every line is a row is parsed by Arrow or, if it is large enough to repay loading one, by a kernel.
+Any other block takes the slow road through Python's `csv` module, which can say what line a row is on.
 """
 
 import csv
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,42 +18,60 @@ import pyarrow.csv
 
 from treecli.data.blocks import Block, count_line_ends
 from treecli.data.layout import Layout, records, split_lines
+from treecli.data.notation import Notation
+from treecli.data.scanning import Scanned, scan
 from treecli.data.source import not_utf8
-from treecli.runtime.arrays import Ints
+from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.errors import UserError
+
+LEAST_SCAN_BYTES = 3 << 20
 
 
 class Parsed(NamedTuple):
-    columns: list[pa.StringArray]
+    columns: list[pa.StringArray] | Scanned
     lines: Ints  # where each row starts
     empty_lines: Ints  # rows of bare separators, which are passed over
     ragged_lines: list[int]  # rows passed over for their length
+    numbers: Mapping[int, Floats] = MappingProxyType({})  # the columns that were read as numbers on the way
 
 
 class Parser:
-    def __init__(self, layout: Layout, label: str, ragged: str | None) -> None:
-        self.dialect, self.label, self.ragged = layout.dialect, label, ragged
+    def __init__(self, layout: Layout, label: str, ragged: str | None, notation: Notation) -> None:
+        self.dialect, self.label, self.ragged, self.notation = layout.dialect, label, ragged, notation
         self.width = len(layout.names)
         named = [position for position, name in enumerate(layout.names) if name]
         self.least_width = named[-1] + 1 if named else self.width
         # Rows may all end in a separator that the header lacks.
-        self._widths = sorted({self.width, *(len(record.cells) for record in layout.sample[:1])})
+        self._full_width = max([self.width, *(len(record.cells) for record in layout.sample[:1])])
 
-    def parse(self, block: Block) -> Parsed:
+    def parse(self, block: Block, may_be_numbers: Bools) -> Parsed:
         if not block.data.isascii():
             try:
                 block.data.decode()
             except UnicodeDecodeError as error:
                 line = block.first_line + count_line_ends(block.data[: error.start])
                 raise not_utf8(f"{self.label}, line {line},") from None
-        parsed = self._quickly(block) or self._slowly(block)
-        return _without_empty_rows(parsed)
-
-    def _quickly(self, block: Block) -> Parsed | None:
-        width = self._widths[-1]
         if self.dialect.sep == " " or (self.dialect.spaced and b' "' in block.data):
+            return _without_empty_rows(self._slowly(block))
+        return _without_empty_rows(
+            self._by_kernel(block, may_be_numbers) or self._by_arrow(block) or self._slowly(block)
+        )
+
+    def last_row(self, parsed: Parsed) -> list[str]:
+        if isinstance(parsed.columns, Scanned):
+            return [cell.strip() for cell in next(self.dialect.reader([parsed.columns.last_line()]))]
+        return [strings[-1].as_py().strip() for strings in parsed.columns if len(strings)]
+
+    def _by_kernel(self, block: Block, may_be_numbers: Bools) -> Parsed | None:
+        if len(block.data) < LEAST_SCAN_BYTES or self.width == 1:
             return None
-        names = list(map(str, range(width)))
+        if (columns := scan(block, self.dialect.sep, may_be_numbers, self.notation)) is None:
+            return None
+        lines = np.arange(block.first_line, block.first_line + block.line_count)
+        return Parsed(columns, lines, lines[:0], [], columns.numbers())
+
+    def _by_arrow(self, block: Block) -> Parsed | None:
+        names = list(map(str, range(self._full_width)))
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(block.data),
@@ -117,8 +138,8 @@ def _without_empty_rows(parsed: Parsed) -> Parsed:
     if len(parsed.columns) == 1:
         return parsed
     is_empty = np.ones(len(parsed.lines), dtype=bool)
-    for strings in parsed.columns:
-        is_empty &= _is_blank(strings)
+    for is_blank in chain(map(np.isnan, parsed.numbers.values()), map(_is_blank, parsed.columns)):
+        is_empty &= is_blank
         if not is_empty.any():
             return parsed
     kept = pa.array(~is_empty)

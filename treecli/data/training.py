@@ -2,23 +2,19 @@
 
 from dataclasses import replace
 
-import numpy as np
-import pyarrow as pa
-
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.encoding import each_column, note_date_orders
+from treecli.data.encoding import note_date_orders
 from treecli.data.features import EMPTY, Feature, Wishes, make_feature
 from treecli.data.roles import Roles, training_roles
 from treecli.data.rows import companions, usable_rows
 from treecli.data.schema import Column, Schema
+from treecli.data.stacking import are_whole, missing_counts, stack
 from treecli.data.summary import describe
 from treecli.data.table import Reader, Request, Table
 from treecli.data.target import find_target
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, listing
-
-RELEASE_BYTES = 1 << 20
 
 
 def _features(table: Table, roles: Roles, reader: Reader, config: Config) -> tuple[list[Feature], dict[int, str]]:
@@ -40,25 +36,12 @@ def _features(table: Table, roles: Roles, reader: Reader, config: Config) -> tup
     return features, left_out
 
 
-def _is_whole(values: Floats) -> bool:
-    return not any((np.floor(part) < part).any() for part in (values[:100], values))
-
-
-def _stack(features: list[Feature], rows: int) -> tuple[tuple[Column, ...], Floats]:
-    """Each column's cells are let go as they are copied, so that the table is never in memory twice."""
-    x = np.empty((len(features), rows))
-    columns = [feature.column for feature in features]
-
-    def fill(position: int) -> None:
-        column, cells = features[position]
-        values = cells.values(out=x[position])
-        cells.parts.clear()
-        if values.nbytes > RELEASE_BYTES:
-            pa.default_memory_pool().release_unused()
-        whole = column.kind != "category" and _is_whole(values)
-        columns[position] = replace(column, whole=whole, missing=int(np.count_nonzero(np.isnan(values))))
-
-    each_column(fill, x)
+def _encoded(features: list[Feature], rows: int) -> tuple[tuple[Column, ...], Floats]:
+    x = stack([feature.cells for feature in features], rows)
+    columns = [
+        replace(feature.column, whole=whole and not feature.column.levels, missing=missing)
+        for feature, whole, missing in zip(features, are_whole(x), missing_counts(x).tolist(), strict=True)
+    ]
     return tuple(columns), x
 
 
@@ -73,7 +56,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     target, y = find_target(table.cells[special["target"]], config, notation, special["target"] in roles.categorical)
     extras = companions(table, special, notation)
     features, left_out = _features(table, roles, reader, config)
-    columns, x = _stack(features, len(y))
+    columns, x = _encoded(features, len(y))
     named = {role: names[position] for role, position in special.items()}
     schema = Schema(
         columns,

@@ -39,3 +39,13 @@ def lowest_set_bit(_typing: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
 
     return types.int64(types.uint64), generate
+
+
+@intrinsic
+def multiply_add(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, rounded only once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
