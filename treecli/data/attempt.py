@@ -29,6 +29,8 @@ class Attempt(NamedTuple):
         like = f" like {quoted(self.text.first(is_read)[1])}" if (is_read := ~np.isnan(self.values)).any() else ""
         wanted = f"a {self.kind}" + (f" in {self.unit}" if self.unit else "") + like
         mend = f"Mend it, or give --missing {quoted(word)} if it stands for no value"
+        if not strange.any():
+            mend = "Write the whole column one way" if like else "Write the column as it was in training"
         return self.text.error(row, f"{quoted(word)} is not {wanted}. {mend}{way_out}.")
 
     def numbers(self) -> Numbers:

@@ -55,6 +55,7 @@ class Text(Located):
     distinct: pa.Array  # each occurs in some row; a missing value is ""
     codes: np.ndarray  # each row's position in `distinct`
     is_category: bool = False  # the source says so
+    is_string: bool = False  # the source says so
 
     @cached_property
     def words(self) -> list[str]:

@@ -19,7 +19,7 @@ from treecli.data.notation import Notation
 from treecli.data.numbers import decimal_shown_by
 from treecli.data.parsing import Parsed, Parser
 from treecli.data.plain import plain_numbers
-from treecli.data.source import CHUNK_BYTES, Opened, not_utf8, text_chunks
+from treecli.data.source import Opened, not_utf8, text_chunks
 from treecli.data.table import MAX_CLASSES, Header, Request, Table, make_header
 from treecli.runtime.errors import UserError, counted, listing
 from treecli.runtime.executor import checkpoint, run_together, thread_count
@@ -30,6 +30,7 @@ BLOCK_BYTES_PER_COLUMN = 1 << 13  # enough that the calls made for each column o
 MIN_BLOCK_BYTES = 4 << 20
 MAX_BLOCK_BYTES = 32 << 20
 BATCH_BYTES = 16 << 20
+HEAD_BYTES = 1 << 19
 HEAD_LINES = 25
 SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", " ": "spaces"}
 
@@ -52,13 +53,13 @@ def _head(chunks: Iterator[bytes], label: str) -> bytes:
         ends = count_line_ends(head)
         if len(head) > MAX_LINE_BYTES and not ends:
             raise too_long(f"{label}, line 1")
-        if len(head) > MAX_LINE_BYTES or (len(head) >= CHUNK_BYTES and ends >= HEAD_LINES):
+        if len(head) > MAX_LINE_BYTES or (len(head) >= HEAD_BYTES and ends >= HEAD_LINES):
             break
     return head.removeprefix(codecs.BOM_UTF8)
 
 
 def _head_text(head: bytes, label: str, first_line: int) -> str:
-    if len(head) > CHUNK_BYTES // 2:  # the last line may be cut short
+    if len(head) >= HEAD_BYTES - len(codecs.BOM_UTF8):  # the last line may be cut short
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1 or None]
     if b"\0" in head[:4]:
         raise not_utf8(label)

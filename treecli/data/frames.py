@@ -74,6 +74,7 @@ def _arrow_cells(column: Located, array: pa.Array | pa.ChunkedArray, notation: N
             if numbers.kind == "number"
             else numbers
         )
+    is_string = pa.types.is_large_string(array.type)
     if pa.types.is_boolean(array.type):
         array = pc.if_else(array, "True", "False")
     try:
@@ -83,7 +84,7 @@ def _arrow_cells(column: Located, array: pa.Array | pa.ChunkedArray, notation: N
             f"Column {column.name!r} of {column.places.label} holds {array.type} values, which are not numbers, "
             "dates or text. Leave it out with --drop."
         ) from None
-    return join_text(column, [words.dictionary_encode()], notation.blanks)
+    return replace(join_text(column, [words.dictionary_encode()], notation.blanks), is_string=is_string)
 
 
 def _stretch(request: Request) -> int:

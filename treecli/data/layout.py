@@ -103,14 +103,19 @@ def _given_separator(text: str) -> str:
     return sep
 
 
+def _dialects(lines: list[str], sep: str) -> list[Dialect]:
+    """The likelier first. Spaces are part of a cell unless every line has them after its separators."""
+    if sep == " ":
+        return [Dialect(sep, spaced=True)]
+    if not any(f'{sep} "' in line for line in lines):
+        return [Dialect(sep)]
+    is_habit = all(f"{sep} " in line for line in lines if sep in line.strip(sep + "\r\n"))
+    return [Dialect(sep, is_habit), Dialect(sep, not is_habit)]
+
+
 def _best_dialect(lines: list[str], separators: str, first_line: int) -> tuple[Dialect, list[Record]]:
-    text = "".join(lines)
-    dialects = []
-    for sep in [sep for sep in separators if sep in text] or separators[-1]:
-        if sep == " " or f'{sep} "' in text:
-            dialects.append(Dialect(sep, spaced=True))
-        if sep != " ":
-            dialects.append(Dialect(sep))
+    present = [sep for sep in separators if any(sep in line for line in lines)] or separators[-1]
+    dialects = [dialect for sep in present for dialect in _dialects(lines, sep)]
     samples = [(dialect, _sample(lines, dialect, first_line)) for dialect in dialects]
     dialect, sample = max(samples, key=lambda entry: _fitness(entry[1]))
     if len(separators) > 1 and not _fitness(sample):
@@ -123,7 +128,7 @@ def _recurs(cell: str, column: int, below: list[Record]) -> bool:
 
 
 def _holds_only_names(record: Record, below: list[Record]) -> bool:
-    cells = [(column, cell) for column, cell in enumerate(record.cells) if cell]
+    cells = [(column, cell) for column, cell in enumerate(record.cells[:100]) if cell]
     return not any(VALUE.fullmatch(cell) or _recurs(cell, column, below[:20]) for column, cell in cells)
 
 
@@ -156,10 +161,20 @@ def _top_of_table(sample: list[Record]) -> int:
     return top or 0
 
 
+def _header_naming(name: str, sample: list[Record], top: int) -> int:
+    """`top`, unless only a later line of names has this one: a title can look much like a header."""
+    if name.isdigit() or NameIndex(sample[top].cells).matches(name):
+        return top
+    for index, record in enumerate(sample[:10]):
+        if index > top and NameIndex(record.cells).matches(name) and _holds_only_names(record, sample[index + 1 :]):
+            return index
+    return top
+
+
 def find_layout(text: str, reading: Reading, label: str, expected: Sequence[str]) -> Layout:
-    """`text` starts after any `skip_rows`. `expected` names every column that is needed, if that is known."""
+    """`text` starts after any `skip_rows`. `expected` is the target when training, else the features."""
     first_line = 1 + (reading.skip_rows or 0)
-    lines = list(islice(split_lines(text), 10 * SAMPLE_ROWS))
+    lines = list(islice(split_lines(text), 3 * SAMPLE_ROWS))
     separators = _given_separator(reading.sep) if reading.sep else SEPARATORS
     if lines and (told := re.fullmatch(r'"?sep=([ -!#-~\t])"?\W*', lines[0], re.IGNORECASE)):  # Excel's own hint
         lines[0], separators = "\n", separators if reading.sep else told[1]
@@ -169,7 +184,8 @@ def find_layout(text: str, reading: Reading, label: str, expected: Sequence[str]
     if not sample:
         raise UserError(f"{label} is empty{' below the skipped rows' if reading.skip_rows else ''}.")
     if reading.skip_rows is None and not reading.no_header:
-        sample = sample[_top_of_table(sample) :]
+        start = _top_of_table(sample)
+        sample = sample[_header_naming(expected[0], sample, start) if expected else start :]
     top, below = sample[0], sample[1:]
     if reading.no_header or (reading.skip_rows is None and _is_headless(top, below, expected)):
         return Layout(dialect, [""] * len(top.cells), None, top.line - 1, sample)
@@ -179,6 +195,7 @@ def find_layout(text: str, reading: Reading, label: str, expected: Sequence[str]
 
 
 def _is_headless(top: Record, below: list[Record], expected: Sequence[str]) -> bool:
-    """Names may be numbers, such as years; a model that knows them all settles it."""
-    is_named = len(expected) > 1 and set(expected) <= set(top.cells)
+    """Names may be numbers, such as years. Finding those that are wanted settles it, unless they are positions."""
+    positions = set(map(str, range(1, len(top.cells) + 1)))
+    is_named = set(expected) <= set(top.cells) and not set(expected) <= positions
     return not is_named and _holds_values(top, below)

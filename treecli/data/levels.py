@@ -8,7 +8,7 @@ import numpy as np
 
 from treecli.data.attempt import gaps
 from treecli.data.cells import Text
-from treecli.data.names import NUMBER, fold, level_key, natural_order, tidy
+from treecli.data.names import NUMBER, fold, fold_label, level_key, natural_order, tidy
 from treecli.runtime.arrays import Floats
 
 SHORTEST_WORD = 3  # in shorter labels case may carry meaning, as in the genotypes AA and Aa
@@ -30,11 +30,11 @@ def _keys(text: Text) -> list[str]:
 
 
 def case_twins(text: Text) -> list[list[str]]:
-    """The sets of labels that differ only in case, the commonest of each first."""
+    """The sets of labels that differ only in case or punctuation, the commonest of each first."""
     by_folded: dict[str, Counter[str]] = defaultdict(Counter)
     for word, count in zip(text.words, text.counts.tolist(), strict=True):
         key = level_key(word)
-        by_folded[fold(key)][key] += count
+        by_folded[fold_label(key)][key] += count
     twins = [counts for counts in by_folded.values() if len(counts) > 1]
     return sorted(sorted(counts, key=lambda key: (-counts[key], key)) for counts in twins)
 

@@ -44,7 +44,7 @@ def _notation(reading: Reading, schema: Schema | None) -> Notation:
 
 
 @contextmanager
-def _open(source: Source, reading: Reading, schema: Schema | None = None) -> Iterator[Reader]:
+def _open(source: Source, reading: Reading, expected: Sequence[str], schema: Schema | None = None) -> Iterator[Reader]:
     notation = _notation(reading, schema)
     if isinstance(source, pd.DataFrame):
         yield FrameReader(source, reading, notation)
@@ -55,7 +55,7 @@ def _open(source: Source, reading: Reading, schema: Schema | None = None) -> Ite
         if opened.is_parquet:
             yield ParquetReader(opened, reading, notation)
         else:
-            yield TextReader(opened, reading, notation, schema.names if schema else ())
+            yield TextReader(opened, reading, notation, expected)
 
 
 def _scoring_request(roles: Roles, schema: Schema) -> Request:
@@ -68,7 +68,7 @@ def _scoring_request(roles: Roles, schema: Schema) -> Request:
 
 def load_training(source: Source, config: Config) -> Dataset:
     """Find the schema and encode the rows that have a target and some weight."""
-    with _open(source, config.data) as reader:
+    with _open(source, config.data, [config.data.target or ""]) as reader:
         return read_training(reader, config)
 
 
@@ -80,7 +80,7 @@ def load_labelled(
     `splitting` names the group, time and fold columns, which are read if they are there.
     """
     wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
-    with _open(source, reading, schema) as reader:
+    with _open(source, reading, schema.names, schema) as reader:
         roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
         (table,) = reader.tables(_scoring_request(roles, schema))
     if schema.weight and "weight" not in roles.special:
@@ -96,7 +96,7 @@ def load_labelled(
 
 def load_batches(source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Iterator[Batch]:
     """Every row, in order and in bounded memory; at least one batch, even if it is empty."""
-    with _open(source, reading, schema) as reader:
+    with _open(source, reading, schema.names, schema) as reader:
         roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
         request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
         encoder = Encoder(schema, reader.notation)

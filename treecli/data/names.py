@@ -10,6 +10,7 @@ from treecli.runtime.errors import UserError, suggestion
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 POINT_ZERO = re.compile(r"(-?\d+)[.,]0+", re.ASCII)
 INVISIBLE = "\0\ufeff\u200b"
+STRAIGHT_QUOTES = str.maketrans("‘’“”–—", "''\"\"--")
 TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 
 
@@ -30,6 +31,12 @@ def _bare(name: str) -> str:
     """Without the marks between words. Those between digits stay: `x1.1` is not `x11`."""
     words = re.sub(r"(?<=\w)[\s_.-]+(?=[^\W_])", " ", fold(name))
     return re.sub(r"(?<!\d) | (?!\d)", "", words)
+
+
+def fold_label(label: str) -> str:
+    """Also without what word processors and habit add to a word: curly quotes, a full stop."""
+    folded = fold(label).translate(STRAIGHT_QUOTES)
+    return folded[:-1] if folded.endswith(".") and folded[-2:-1].isalpha() else folded
 
 
 def level_key(label: str) -> str:
@@ -99,7 +106,7 @@ class LevelIndex:
 
 
 def _loose_keys(label: str) -> list[object]:
-    keys: list[object] = [folded := fold(label)]
+    keys: list[object] = [folded := fold_label(label)]
     if NUMBER.fullmatch(number := folded.replace(",", ".")) and not re.fullmatch(r"0\d+|\d{16,}", number):
         keys.append(("number", float(number)))
     return [*keys, TRUTHS[folded]] if folded in TRUTHS else keys

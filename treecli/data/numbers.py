@@ -58,6 +58,8 @@ def read_number(word: str) -> Written:
     unit = match["unit"] or ""
     if unit[:1].isupper() and not match["space"] and unit not in ("K", "M"):
         return NO_NUMBER  # a code, such as 4WD or 12B
+    if unit.casefold().replace(".", "") in ("am", "pm"):
+        return NO_NUMBER
     is_negative = match["open"] or match["minus"] or "-" in (match["sign"], match["late_sign"])
     sign, digits, exponent = -1 if is_negative else 1, match["digits"], match["exponent"] or ""
     with_point, with_comma = _value(digits, exponent), _value(digits.translate(SWAP_MARKS), exponent)

@@ -13,7 +13,9 @@ from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, suggestion
 
 Kind = Literal["number", "category", "date", "time"]
+LabelType = Literal["text", "whole", "number", "flag"]
 
+LABEL_DTYPES = {"text": object, "whole": np.int64, "number": np.float64}
 EPOCH = datetime(1970, 1, 1)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 EXAMPLES = {"number": "12.5", "date": "2024-01-31 or 2024-01-31 18:30", "time": "18:30"}
@@ -90,6 +92,14 @@ class Target:
     classes: tuple[str, ...] = ()  # of two, the second is the positive one
     transform: Transform | None = None
     unit: str = ""
+    label_type: LabelType = "text"
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes as values that compare equal to the user's own: 1 rather than "1"."""
+        if self.label_type == "flag":
+            return np.array([name == "True" for name in self.classes])
+        return np.array(self.classes, dtype=object).astype(LABEL_DTYPES[self.label_type])
 
     def untransform(self, values: Floats) -> Floats:
         """From the scale that the model fits to the target's own units."""

@@ -13,7 +13,7 @@ from treecli.data.levels import case_twins, find_levels
 from treecli.data.names import LevelIndex, fold, level_key
 from treecli.data.notation import NOT_AVAILABLE, Notation
 from treecli.data.numbers import read_number, read_numbers
-from treecli.data.schema import Target
+from treecli.data.schema import LabelType, Target
 from treecli.data.table import MAX_CLASSES
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError, counted, listing, suggestion
@@ -21,6 +21,8 @@ from treecli.runtime.progress import warn
 
 AMBIGUOUS_COUNTS = range(3, 11)
 RARE_CLASS_ROWS = 5
+PLAIN_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+PLAIN_NUMBER = re.compile(r"(?!-0$)-?(0|[1-9][0-9]{0,8})(\.[0-9]{0,4}[1-9])?")
 NEGATION = re.compile(r"(no|not|non|none|nein)\b|no[nt]?_")
 
 
@@ -91,7 +93,7 @@ def _check_labels(text: Text, data: DataConfig, is_category: bool) -> list[list[
         row, _ = text.first(np.array([level_key(word) == other for word in text.words]))
         raise text.error(
             row,
-            f"the classes {quoted(other)} and {quoted(usual)} differ only in case. "
+            f"the classes {quoted(other)} and {quoted(usual)} differ only in case or punctuation. "
             "Give --label-case merge if they are one, or --label-case keep.",
         )
     return twins
@@ -117,6 +119,17 @@ def _positive_is_first(name: str, classes: tuple[str, ...], positive: str | None
     return position == 0
 
 
+def _label_type(text: Text, classes: tuple[str, ...]) -> LabelType:
+    """A type other than text only where the labels would print just as they were written."""
+    if text.is_string:
+        return "text"
+    if set(classes) == {"False", "True"}:
+        return "flag"
+    if all(map(PLAIN_WHOLE.fullmatch, classes)):
+        return "whole"
+    return "number" if all(map(PLAIN_NUMBER.fullmatch, classes)) else "text"
+
+
 def _classes(text: Text, data: DataConfig, is_category: bool) -> tuple[Target, Floats]:
     if data.transform:
         raise UserError(f"--transform is for amounts, and the target {text.name!r} holds classes. Leave it out.")
@@ -133,7 +146,7 @@ def _classes(text: Text, data: DataConfig, is_category: bool) -> tuple[Target, F
         f"{quoted(classes[at])} ({counted(counts[at], 'row')})" for at in np.flatnonzero(counts < RARE_CLASS_ROWS)
     ]:
         warn(f"Too rare to learn or measure well: class {listing(rare, 5)}.")
-    return Target(text.name, "classification", classes), y
+    return Target(text.name, "classification", classes, label_type=_label_type(text, classes)), y
 
 
 def _fitted_amounts(cells: Numbers, target: Target) -> Floats:

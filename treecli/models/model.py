@@ -52,7 +52,7 @@ def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None =
     target = schema.target
     if not target.classes:
         return {"prediction": target.untransform(predicted[:, 0])}
-    labels = pd.array(target.classes, dtype="str").take(choose_class(predicted, cutoff))
+    labels = pd.Index(target.labels).array.take(choose_class(predicted, cutoff))
     return {"prediction": labels} | {f"p_{name}": predicted[:, k] for k, name in enumerate(target.classes)}
 
 

@@ -26,7 +26,7 @@ def _text(value: str) -> pa.Scalar:
 
 
 def _csv_cells(column: pd.Series, for_spreadsheet: bool) -> pa.Array:
-    is_number = pd.api.types.is_numeric_dtype(column)
+    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
     cells = pa.array(column if is_number else column.astype("str"), from_pandas=True).cast(pa.large_string())
     cells = (cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells).fill_null("")
     if is_number:

@@ -141,7 +141,7 @@ class CrossValidation:
                 "row": data.row[rows] + 1,
                 "repeat": np.repeat([fold.repeat for fold in self.plan], sizes),
                 "fold": np.repeat([fold.number for fold in self.plan], sizes),
-                "actual": np.array(target.classes)[y.astype(int)] if target.classes else target.untransform(y),
+                "actual": target.labels[y.astype(int)] if target.classes else target.untransform(y),
                 **prediction_columns(data.schema, np.concatenate([result.predicted for result in results])),
             }
         )
