@@ -6,8 +6,10 @@ import pandas as pd
 
 from treecli.api.runs import ModelSource, open_run
 from treecli.data.schema import Schema
+from treecli.models.lookup import Tabulated, Term
 from treecli.models.model import Model, confusion_table
 from treecli.models.outline import Outlined
+from treecli.models.term_tables import find_term, term_table
 from treecli.output.outline import tree_text
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
@@ -77,13 +79,25 @@ def _common_tables(model: Model) -> dict[str, Callable[[], pd.DataFrame]]:
     return tables
 
 
+def term_called(model: Model, name: str | None) -> Term | None:
+    """The lookup term that `--table` means by `name`, unless another table has that name."""
+    if name is None or not isinstance(model.predictor, Tabulated):
+        return None
+    if name.strip().casefold() in _common_tables(model) | model.predictor.tables(model.schema):
+        return None
+    return find_term(name, model.predictor.terms, model.schema)
+
+
 def model_table(model: Model, name: str) -> pd.DataFrame:
     common, wanted = _common_tables(model), name.strip().casefold()
     if wanted in common:
         return common[wanted]()
     own = model.predictor.tables(model.schema)
+    if term := term_called(model, name):
+        return term_table(term, model.schema)
     if wanted not in own:
-        raise UserError(f"This {model.family} model has no table {name!r}. It has: {listing([*own, *common])}.")
+        more = ", and one for each term that `terms` lists" if isinstance(model.predictor, Tabulated) else ""
+        raise UserError(f"This {model.family} model has no table {name!r}. It has: {listing([*own, *common])}{more}.")
     return own[wanted]
 
 
@@ -91,7 +105,7 @@ def show(model: ModelSource, table: str | None = None) -> pd.DataFrame | str:
     """A single tree as text, or a summary of any other model; or else the `table` of that name.
 
     Every model has `summary`, `schema` and `metrics`; most have `log`, and `confusion` for classes. Families add
-    their own, such as `cp`, `nodes`, `splits` and `terms`.
+    their own, such as `cp`, `nodes`, `splits` and `terms`. A lookup term's table has the term's name.
     """
     fitted = open_run(model).model
     if table is None and isinstance(fitted.predictor, Outlined):

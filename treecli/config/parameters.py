@@ -30,6 +30,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e300)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e300)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Share = Annotated[float, Meta(gt=0, le=1)]
+Direction = Annotated[int, Meta(ge=-1, le=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 

@@ -1,7 +1,7 @@
 """The explainable boosting machine's parameters."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from treecli.config.parameters import (
     BinCount,
     Count,
     CountOrZero,
+    Direction,
     NonNegative,
     Parameters,
     Range,
@@ -27,31 +28,31 @@ class Ebm(Parameters, frozen=True):
     takes_offset = True
 
     interactions: Annotated[
-        CountOrZero | tuple[str, ...] | None,
+        CountOrZero | tuple[str | tuple[str, str], ...] | None,
         about(
-            "How many pairs of columns to find, or the pairs themselves, as in `a & b, a & c`. "
-            "By default, those that stand out from noise.",
-            tune=[0, 5, 20, 60],
+            "How many pairs of columns to find, or the pairs themselves, as in `a & b, a & c` or [[a, b], [a, c]]. "
+            "By default, those that stand out from noise; none with `trees`.",
+            tune=[1, 5, 20, 60],
         ),
     ] = None
     monotone: Annotated[
-        dict[str, Literal[-1, 0, 1]] | None,
+        dict[str, Direction] | None,
         about("Columns whose effect may only rise (1) or only fall (-1), as in `area:1, age:-1`."),
     ] = None
     bags: Annotated[
         Annotated[int, Meta(ge=1, le=1000)] | None,
-        about("Models to average, each fitted to six sevenths of the rows. 14 by default; 1 with `trees`."),
+        about("Models to average, each on 6/7 of the rows. 14 by default; 7 with many classes; 1 with `trees`."),
     ] = None
     trees: Annotated[
         TreeCount | None, about("Plain round-robin boosting for this many rounds, of one tree a term each.")
     ] = None
     early_stopping: Annotated[
-        Count | None,
-        about("Rounds without a lower held-out loss after which a bag stops. 12 by default; off with `trees`."),
+        CountOrZero | None,
+        about("Rounds without a lower held-out loss after which a bag stops. 10 by default; off with `trees`."),
     ] = None
     learning_rate: Annotated[
         Share, about("Share of each tree's step that is taken.", tune=Range(0.01, 0.3, log=True))
-    ] = 0.05
+    ] = 0.08
     smoothing: Annotated[
         Annotated[int, Meta(ge=0, le=1_000_000)] | None,
         about(
@@ -60,7 +61,7 @@ class Ebm(Parameters, frozen=True):
         ),
     ] = None
     min_leaf: Annotated[Count, about("Fewest rows in a leaf.", tune=Range(2, 50, log=True))] = 4
-    l2: Annotated[NonNegative, about("Damps the steps of small leaves.", tune=Range(0.01, 100, log=True))] = 1.0
+    l2: Annotated[NonNegative, about("Damps the steps of small leaves.", tune=Range(0.01, 100, log=True))] = 3.0
     max_bins: Annotated[
         BinCount | None,
         about("Most bins for a numeric column. 1,024 by default; 256 with many classes.", tune=[32, 256, 1024]),
@@ -73,7 +74,9 @@ class Ebm(Parameters, frozen=True):
     ] = None
 
     def without_columns(self, is_dropped: Callable[[str], bool]) -> "Ebm":
-        def is_broken(pair: str) -> bool:  # a name may hold `&` itself
+        def is_broken(pair: str | tuple[str, str]) -> bool:  # a name may hold `&` itself
+            if not isinstance(pair, str):
+                return any(map(is_dropped, pair))
             joints = (at for at, letter in enumerate(pair) if letter == "&")
             return any(is_dropped(pair[:at]) or is_dropped(pair[at + 1 :]) for at in joints)
 
@@ -81,8 +84,16 @@ class Ebm(Parameters, frozen=True):
         if not isinstance(self.interactions, tuple):
             return replace(self, monotone=monotone)
         whole = tuple(pair for pair in self.interactions if not is_broken(pair))
-        return replace(self, monotone=monotone, interactions=whole or 0)
+        return replace(self, monotone=monotone, interactions=whole or 0, pair_bins=self.pair_bins if whole else None)
+
+    @property
+    def has_pairs(self) -> bool:
+        return self.trees is None if self.interactions is None else bool(self.interactions)
 
     def __post_init__(self) -> None:
+        if self.pair_bins is not None and not self.has_pairs:
+            raise UserError("pair_bins has no effect without pairs. Set interactions too.")
+        if self.early_stopping == 0 and self.trees is None:
+            raise UserError("early_stopping=0 needs `trees`, the number of rounds.")
         if self.trees is not None and (self.smoothing or 0) > self.trees:
             raise UserError("The `smoothing` rounds are among the `trees` rounds, so there cannot be more of them.")

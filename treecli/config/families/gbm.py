@@ -10,6 +10,7 @@ from treecli.config.parameters import (
     BinCount,
     Count,
     CountOrZero,
+    Direction,
     Finite,
     NonNegative,
     Parameters,
@@ -24,7 +25,6 @@ from treecli.runtime.errors import UserError
 
 Growth = Literal["depthwise", "leafwise", "oblivious"]
 Loss = Literal["squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie", "logistic", "softmax"]
-Direction = Annotated[int, Meta(ge=-1, le=1)]
 
 MOST_LEAVES = 32_768
 MOST_INTERACTION_GROUPS = 64

@@ -54,20 +54,22 @@ def average_bags(stage: Stage, bags: list[Bag], weight: Floats) -> EbmPredictor:
 
 def held_out_predictions(problem: Problem, bags: list[Bag]) -> HeldOut | None:
     """Each row's prediction by the mean of the bags that held it out."""
-    totals, counts = np.zeros((problem.count, problem.outputs)), np.zeros(problem.count)
+    totals, counts = np.zeros((problem.training_rows, problem.outputs)), np.zeros(problem.training_rows)
     for bag in bags:
+        assert bag.held_scores is not None
         totals[bag.split.test] += bag.held_scores
         counts[bag.split.test] += 1
     if not counts.any():
         return None
     scores = totals / np.where(counts > 0, counts, np.nan)[:, None]
-    return HeldOut("oob", problem.predictions(scores, np.arange(problem.count)))
+    return HeldOut("oob" if len(bags) > 1 else "valid", problem.predictions(scores, np.arange(problem.training_rows)))
 
 
 def _mean_curves(bags: list[Bag]) -> Floats:
     """[round, part, measure] through both stages. A bag that has stopped keeps its last value."""
     stages = []
-    for curves in zip(*(bag.curves for bag in bags), strict=True):
+    for histories in zip(*(bag.histories for bag in bags), strict=True):
+        curves = [history.curves for history in histories]
         rounds = np.arange(1, max(2, *map(len, curves)))
         stages.append(np.mean([curve[np.minimum(rounds, len(curve) - 1)] for curve in curves], axis=0))
     return np.concatenate(stages)
@@ -76,7 +78,7 @@ def _mean_curves(bags: list[Bag]) -> Floats:
 def learning_curves(problem: Problem, bags: list[Bag]) -> dict[str, Floats]:
     """The bags' mean losses. `valid` is on the watched rows or, without any, on those that each bag holds out."""
     curves, log = _mean_curves(bags), {}
-    for name, part in (("train", TRAIN), ("valid", WATCHED if len(problem.y) > problem.count else HELD_OUT)):
+    for name, part in (("train", TRAIN), ("valid", WATCHED if len(problem.y) > problem.training_rows else HELD_OUT)):
         if np.isnan(curves[0, part, LOSS]):
             continue
         if problem.link == "identity":

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, make_holdout, most_folds
-from treecli.models.ebm.boosting import Booster, Schedule
+from treecli.data.splits import Split, make_folds, make_holdout, most_folds, units
+from treecli.models.ebm.boosting import Booster, History, Schedule
 from treecli.models.ebm.layout import Layout, Pair, PairGrid, Tables, lay_out_columns, sum_tables
 from treecli.models.ebm.problem import Binned, Problem
 from treecli.models.ebm.state import Rows
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.errors import UserError
 from treecli.runtime.progress import task
-from treecli.runtime.random import derive_seed, generator
+from treecli.runtime.random import derive_seed
 
 FOLDS = 7
 
@@ -37,12 +38,10 @@ class Bag(NamedTuple):
     intercept: Floats  # [output]
     tables: Tables = ()  # of each column, then of each pair
     held_scores: Floats | None = None  # [row, output] of `split.test`
-    curves: tuple[Floats, ...] = ()  # for each stage, as in `Boosted`
-    smoothed: tuple[int, ...] = ()
+    histories: tuple[History, ...] = ()  # one a stage
 
 
-def deal_bags(data: Dataset, count: int, seed: int) -> list[Split]:
-    """Repeated folds, so that every row is held out equally often; the latest rows, if time matters."""
+def _deal(data: Dataset, count: int, seed: int) -> list[Split]:
     if data.time is not None:
         return [make_holdout(data, 1 / FOLDS, seed)]
     folds = min(FOLDS, most_folds(data))
@@ -50,8 +49,19 @@ def deal_bags(data: Dataset, count: int, seed: int) -> list[Split]:
     return [split for repeat in repeats for split in repeat][:count]
 
 
+def deal_bags(data: Dataset, count: int, stage: Stage) -> list[Bag]:
+    """Repeated folds, so that every row is held out equally often; or one bag, if the latest rows must be."""
+    if count == 1 and stage.schedule.patience is None:
+        splits = [Split(np.arange(len(data)), np.arange(0))]
+    elif units(data).max() == 0:
+        raise UserError("ebm holds rows out, and there is only one row, group or moment. Give more, or set `trees`.")
+    else:
+        splits = _deal(data, count, stage.seed)
+    return [Bag(number, split, stage.problem.best_constant(split.train)) for number, split in enumerate(splits)]
+
+
 def _parts(problem: Problem, bag: Bag) -> list[Ints]:
-    return [bag.split.train, bag.split.test, np.arange(problem.count, len(problem.y))]
+    return [bag.split.train, bag.split.test, np.arange(problem.training_rows, len(problem.y))]
 
 
 def _boost(stage: Stage, bag: Bag, layout: Layout, start: Floats) -> Bag:
@@ -63,15 +73,15 @@ def _boost(stage: Stage, bag: Bag, layout: Layout, start: Floats) -> Bag:
         return problem.kernel_rows(parts, cells, sum_tables(cells, layout.as_tables(scores), start))
 
     terms = layout.blank_terms(len(parts[0]), problem.outputs)
-    booster = Booster(problem.kernel_rows(parts, cells, start), terms, stage.schedule)
+    seed = derive_seed(stage.seed, "order", bag.number, len(bag.histories))
+    booster = Booster(problem.kernel_rows(parts, cells, start), terms, stage.schedule, seed)
     with task(f"bag {bag.number + 1}", 1) as advance:
-        boosted = booster.run(generator(stage.seed, "order", bag.number, len(bag.curves)), rows_with, advance)
-    tables = layout.as_tables(boosted.scores)
+        scores, history = booster.run(rows_with, advance)
+    tables = layout.as_tables(scores)
     return bag._replace(
         tables=bag.tables + tables,
         held_scores=sum_tables(cells[:, held_out].copy(), tables, start[held_out]),
-        curves=(*bag.curves, boosted.curves),
-        smoothed=(*bag.smoothed, boosted.smoothed),
+        histories=(*bag.histories, history),
     )
 
 

@@ -12,17 +12,16 @@ from treecli.models.ebm.visits import visit_terms
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import checkpoint
 
-MOST_ROUNDS = 3000
-MOST_STEPS = 64  # trees in one visit
+MOST_STEPS = 256  # trees in one visit
 THRESHOLD_SHARE = 0.85  # of the largest gain left by the last round
 WEAK_SHARE = 0.3  # a term whose gain is below this share of the threshold…
-WEAK_INTERVAL = 4  # …is visited once in this many rounds
-TOLERANCE = 1e-4  # a smaller fall in the held-out loss does not renew the patience
+WEAK_INTERVAL = 4  # …is looked at once in this many rounds
+JOINING_SHARE = 0.8  # a term joins the smoothing once its gain is this share of the largest…
+CLEAR_GAIN = 4.0  # …or this many times log(terms + 1) × noise, which chance hardly gives
+TOLERANCE = 1e-4  # a smaller relative fall in the held-out loss does not renew the patience
 WORK_PER_CALL = 3e7  # rows and cells; keeps a kernel call short
-EXPECTED_ROUNDS = 60  # after the smoothing, for the progress bar
+EXPECTED_ROUNDS = 30  # after the smoothing, for the progress bar
 LOSS, ERROR_RATE, NOISE = range(3)
-RAMP = 1.0
-CAP = 1.0
 
 
 class Schedule(NamedTuple):
@@ -35,17 +34,19 @@ class Schedule(NamedTuple):
     l2: float
 
 
-class Boosted(NamedTuple):
-    scores: Floats  # [output, cell]
-    curves: Floats  # [round, part, measure], from before the first round to the one that is kept
-    smoothed: int  # of those rounds
+class History(NamedTuple):
+    """The rounds that a bag keeps."""
+
+    curves: Floats  # [round, part, measure]: before the first round, and after each
+    smoothed: int  # how many of the rounds were smoothing
 
 
 class Booster:
     """Boosts `terms` on `rows`, changing both."""
 
-    def __init__(self, rows: Rows, terms: Terms, schedule: Schedule) -> None:
+    def __init__(self, rows: Rows, terms: Terms, schedule: Schedule, seed: int) -> None:
         self.rows, self.terms, self.schedule = rows, terms, schedule
+        self.random = np.random.default_rng(seed)
         largest, outputs = int(np.diff(terms.starts).max()), len(terms.scores)
         padded = max(rows.shares.shape[1], 1)
         self.scratch = Scratch(
@@ -55,9 +56,15 @@ class Booster:
             np.empty((WORK_ARRAYS, largest)),
         )
         self.batch = max(1, int(WORK_PER_CALL / ((rows.cells.shape[1] + MOST_STEPS * largest) * outputs)))
-        self.curves = [self._measure()]  # before the first round, and after each
+        self.curves = [self._measure()]
+        self.joined = np.zeros(len(terms.gains), dtype=bool)
         self.best_round, self.best_scores = 0, terms.scores.copy()
-        self.done = 0.0
+        self.reported = 0.0
+
+    @property
+    def taken(self) -> int:
+        """The rounds so far."""
+        return len(self.curves) - 1
 
     def _measure(self) -> Floats:
         results = np.empty((3, 3))
@@ -79,61 +86,66 @@ class Booster:
         self._visit(np.arange(len(self.terms.gains)), pace._replace(most_steps=0))
         return self.terms.gains / max(pace.noise, 1e-300)
 
-    def _take_round(self, smooth: bool) -> None:
-        schedule, gains, taken = self.schedule, self.terms.gains, len(self.curves) - 1
-        pace = self._plain_pace()._replace(smooth=smooth)
-        order = self.random.permutation(len(gains)) if schedule.greedy else np.arange(len(gains))
-        if smooth:  # slowly at first, so that correlated columns share their common signal
-            pace = pace._replace(rate=min(CAP, schedule.rate * (RAMP * taken + 1)))
-        elif schedule.greedy:
-            if np.isinf(gains[0]):
-                self.survey()
-            pace = pace._replace(threshold=THRESHOLD_SHARE * float(gains.max()), most_steps=MOST_STEPS)
-            order = order[(gains[order] >= WEAK_SHARE * pace.threshold) | ((order + taken) % WEAK_INTERVAL == 0)]
-        self._visit(order, pace)
-        self.curves.append(self._measure())
+    def _smoothing_round(self) -> None:
+        """Slow at first, so that correlated columns share their common signal. Terms wait until they have
+        something to show, or those of noise would soak up the signal in a wide table."""
+        gains, pace = self.terms.gains, self._plain_pace()
+        if self.taken % WEAK_INTERVAL == 0:
+            self._visit(np.flatnonzero(~self.joined), pace._replace(most_steps=0))
+        self.joined |= gains >= min(JOINING_SHARE * gains.max(), CLEAR_GAIN * math.log(len(gains) + 1) * pace.noise)
+        rate = min(1.0, pace.rate * (self.taken + 1))
+        self._visit(self.random.permutation(np.flatnonzero(self.joined)), pace._replace(rate=rate, smooth=True))
+
+    def _greedy_round(self) -> None:
+        gains, order = self.terms.gains, self.random.permutation(len(self.terms.gains))
+        threshold = THRESHOLD_SHARE * float(gains.max())
+        is_due = (gains[order] >= WEAK_SHARE * threshold) | ((order + self.taken) % WEAK_INTERVAL == 0)
+        self._visit(order[is_due], self._plain_pace()._replace(threshold=threshold, most_steps=MOST_STEPS))
+
+    def _plain_round(self) -> None:
+        self._visit(np.arange(len(self.terms.gains)), self._plain_pace())
 
     def _held_out_loss(self, round: int) -> float:
         return self.curves[round][HELD_OUT, LOSS]
 
-    def _take_rounds(self, last: int, smooth: bool, advance: Callable[[float], None]) -> None:
+    def _take_rounds(self, take_round: Callable[[], None], last: int, advance: Callable[[float], None]) -> None:
         """Up to round `last`, or until the held-out loss has stopped falling."""
-        patience, renewed = self.schedule.patience, len(self.curves) - 1
-        self.terms.gains[:] = np.inf
-        for round in range(len(self.curves), last + 1):
-            self._take_round(smooth)
-            self._report(round, advance)
+        patience, renewed = self.schedule.patience, self.taken
+        while self.taken < last:
+            take_round()
+            self.curves.append(self._measure())
+            self._report(advance)
             if patience is None:
-                self.best_round, self.best_scores = round, self.terms.scores
+                self.best_round, self.best_scores = self.taken, self.terms.scores
                 continue
-            loss = self._held_out_loss(round)
+            loss = self._held_out_loss(self.taken)
             if loss < self._held_out_loss(self.best_round):
-                self.best_round = round
+                self.best_round = self.taken
                 np.copyto(self.best_scores, self.terms.scores)
             # The second term ends a fit that is all but perfect.
             if loss < self._held_out_loss(renewed) * (1 - TOLERANCE) - self._held_out_loss(0) * TOLERANCE**2:
-                renewed = round
-            elif round - renewed >= patience:
+                renewed = self.taken
+            elif self.taken - renewed >= patience:
                 break
 
-    def _report(self, round: int, advance: Callable[[float], None]) -> None:
-        schedule = self.schedule
-        guess = max(schedule.smoothing + EXPECTED_ROUNDS, math.ceil(round * 1.5)) if schedule.patience else math.inf
-        step = (1 - self.done) / (min(guess, schedule.rounds) - round + 1)
-        self.done += step
+    def _report(self, advance: Callable[[float], None]) -> None:
+        last = self.schedule.rounds
+        if self.schedule.patience:
+            last = min(last, max(self.schedule.smoothing + EXPECTED_ROUNDS, self.taken * 3 // 2))
+        step = (1 - self.reported) / (last - self.taken + 1)
+        self.reported += step
         advance(step)
 
-    def run(
-        self, random: np.random.Generator, rewind: Callable[[Floats], Rows], advance: Callable[[float], None]
-    ) -> Boosted:
-        """`rewind(scores)` gives the rows as they stood with those scores; `advance` takes shares of the work."""
-        self.random = random
-        self._take_rounds(min(self.schedule.smoothing, self.schedule.rounds), True, advance)
+    def run(self, rewind: Callable[[Floats], Rows], advance: Callable[[float], None]) -> tuple[Floats, History]:
+        """The scores[output, cell] to keep. `rewind(scores)` gives the rows as they stood with those scores;
+        `advance` takes shares of the work."""
+        schedule = self.schedule
+        self._take_rounds(self._smoothing_round, min(schedule.smoothing, schedule.rounds), advance)
         smoothed = self.best_round
-        if smoothed < len(self.curves) - 1:
+        if smoothed < self.taken:
             del self.curves[smoothed + 1 :]
             np.copyto(self.terms.scores, self.best_scores)
             self.rows = rewind(self.best_scores)
-        self._take_rounds(self.schedule.rounds, False, advance)
-        curves = np.array(self.curves[: self.best_round + 1])
-        return Boosted(self.best_scores, curves, smoothed)
+        self.survey()
+        self._take_rounds(self._greedy_round if schedule.greedy else self._plain_round, schedule.rounds, advance)
+        return self.best_scores, History(np.array(self.curves[: self.best_round + 1]), smoothed)

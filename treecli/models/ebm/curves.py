@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.models.ebm.state import Histogram, Pace
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Index
+from treecli.runtime.elementary import bits_of, from_bits
 from treecli.runtime.kernel import helper, inline
 
 POSITION_BITS = 0xFFFF
+CATEGORY_PRIORITY = 5.0  # its shrinkage guards it, so it need not wait its turn as long as a number
 SHIFT_DAMPING = 1.0  # else the score of a class that has no rows would fall without end
 
 
@@ -29,14 +31,14 @@ class Cuts(NamedTuple):
 
 
 @inline
-def ranked(gain: float, position: int) -> int:
+def ranked(gain: float, position: Index) -> int:
     """A key that sorts as the gain does and ends in the position, since a maximum of integers vectorises."""
-    return (np.float64(gain).view(np.int64) & ~POSITION_BITS) | np.int64(position)
+    return int((bits_of(gain) & ~POSITION_BITS) | np.int64(position))
 
 
 @inline
 def unranked(key: int) -> tuple[float, int]:
-    return np.int64(key & ~POSITION_BITS).view(np.float64), key & POSITION_BITS
+    return from_bits(key & ~POSITION_BITS), key & POSITION_BITS
 
 
 @helper
@@ -183,7 +185,7 @@ def boost_category(histogram: Histogram, pace: Pace, work: Floats) -> tuple[floa
         change[cell] = centre + trust[cell] * (means[cell] - centre) - histogram.scores[cell]
         gain += hessian[cell] * change[cell] ** 2
     steps, untaken = 0, 1.0
-    while steps < pace.most_steps and gain * untaken**2 > pace.threshold / 5:
+    while steps < pace.most_steps and CATEGORY_PRIORITY * gain * untaken**2 > pace.threshold:
         steps, untaken = steps + 1, untaken * (1 - pace.rate)
     for cell in cells:
         change[cell] *= 1 - untaken

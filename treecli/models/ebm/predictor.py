@@ -9,6 +9,7 @@ from treecli.data.schema import Schema
 from treecli.models.base import Predictor
 from treecli.models.links import score_count
 from treecli.models.lookup import Term
+from treecli.models.term_tables import importance_table
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import run_blocks
 from treecli.trees.checks import require, require_finite
@@ -18,7 +19,7 @@ BLOCK_ROWS = 16_384
 
 @dataclass(frozen=True, eq=False)
 class EbmPredictor(Predictor):
-    """An intercept plus lookup tables: one for each column, in the columns' order, then the pairs, strongest first."""
+    """An intercept plus lookup tables: one for each column, in the columns' order, then the pairs."""
 
     intercept: Floats  # [output]
     terms: tuple[Term, ...]
@@ -53,7 +54,7 @@ class EbmPredictor(Predictor):
         """A column has its own term's importance, and half of each of its pairs'."""
         columns = [column for term in self.terms for column in term.columns]
         shares = [term.importance / len(term.axes) for term in self.terms for _ in term.axes]
-        return {"score": np.bincount(columns, shares)}
+        return {"score": np.bincount(columns, shares).astype(np.float64)}
 
     def summary(self, schema: Schema) -> dict[str, str | int | float]:
         facts: dict[str, str | int | float] = {
@@ -67,5 +68,4 @@ class EbmPredictor(Predictor):
         return facts | {f"intercept of {name}": value for name, value in intercepts}
 
     def tables(self, schema: Schema) -> dict[str, pd.DataFrame]:
-        ranked = sorted(self.terms, key=lambda term: -term.importance)
-        return {"terms": pd.DataFrame([(t.name(schema), t.importance) for t in ranked], columns=["term", "importance"])}
+        return {"terms": importance_table(self.terms, schema)}

@@ -21,7 +21,7 @@ class Problem(NamedTuple):
 
     link: Link
     outputs: int
-    count: int  # of the training rows
+    training_rows: int
     y: Floats
     weight: Floats
     offset: Floats

@@ -3,14 +3,14 @@
 Classifiers keep odds or probabilities and multiply them, so that a pass needs an exponential a cell, not a row.
 """
 
-import math
-
 import numpy as np
 
+from treecli.metrics import LEAST_PROBABILITY
 from treecli.models.ebm.lanes import LANES, add_lanes, multiply_lanes, scale_lanes
 from treecli.models.ebm.state import LOGISTIC, SOFTMAX, SQUARED, Histogram, Rows, Scratch
 from treecli.runtime.arrays import Floats
-from treecli.runtime.kernel import helper, inline, kernel
+from treecli.runtime.elementary import exp, log
+from treecli.runtime.kernel import helper, inline, kernel, reordering
 
 LONGEST_NEWTON_STEP = 4.0  # in log-odds; beyond it the quadratic picture of the loss means nothing
 LEAST_HESSIAN = 1e-12
@@ -57,12 +57,8 @@ def read_sums(sums: Floats, output: int, loss: int, histogram: Histogram) -> Non
 
 @helper
 def _exponentiate(values: Floats) -> None:
-    """In place. Neighbouring cells mostly change alike."""
-    last, power = 0.0, 1.0
     for cell in range(np.uint64(len(values))):
-        if values[cell] != last:
-            last, power = values[cell], math.exp(values[cell])
-        values[cell] = power
+        values[cell] = exp(values[cell])
 
 
 @helper
@@ -102,18 +98,17 @@ def _judge(rows: Rows, row: int) -> tuple[float, bool, float, float]:
         odds = rows.error[row]
         own = (odds if rows.label[row] else 1.0) / (1.0 + odds)
         return own, (odds > 1.0) != (rows.label[row] == 1), (1 - own) ** 2, own * (1 - own)
-    own, likeliest, squares = np.float64(rows.shares[row, rows.label[row]]), 0.0, 0.0
+    own, likeliest, squares = float(np.float64(rows.shares[row, rows.label[row]])), 0.0, 0.0
     for output in range(np.uint64(rows.shares.shape[1])):
-        share = np.float64(rows.shares[row, output])
+        share = float(np.float64(rows.shares[row, output]))
         likeliest = max(likeliest, share)
         squares += share * share
     return own, likeliest > own, 1 - 2 * own + squares, 1 - squares
 
 
-@helper
+@reordering
 def _measure_part(rows: Rows, start: int, stop: int, result: Floats) -> None:
     total, loss, wrong, squares, hessians = 0.0, 0.0, 0.0, 0.0, 0.0
-    product = 1.0  # of probabilities whose logarithm is still owed: one for many rows of weight 1
     for row in range(np.uint64(start), np.uint64(stop)):
         weight = rows.weight[row]
         if rows.loss == SQUARED:
@@ -121,17 +116,12 @@ def _measure_part(rows: Rows, start: int, stop: int, result: Floats) -> None:
             loss += weight * square
         else:
             own, is_wrong, square, hessian = _judge(rows, row)
+            loss -= weight * log(max(own, LEAST_PROBABILITY))
             wrong += weight * is_wrong
-            if weight == 1.0 and product > 1e-200:
-                product *= max(own, 1e-15)
-            else:
-                loss -= weight * math.log(max(own, 1e-15))
-                if product <= 1e-200:
-                    loss, product = loss - math.log(product), 1.0
         total += weight
         squares += weight * weight * square
         hessians += weight * hessian
-    result[0] = (loss - math.log(product)) / total
+    result[0] = loss / total
     result[1] = wrong / total
     result[2] = max(squares, 0.0) / max(hessians, LEAST_HESSIAN)
 

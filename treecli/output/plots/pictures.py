@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from matplotlib.figure import Figure
 
 from treecli.models.base import Traced
+from treecli.models.lookup import Tabulated
 from treecli.models.model import Model
 from treecli.models.outline import Outlined, Prunable
 from treecli.output.plots.learning import learning_curve
+from treecli.output.plots.terms import term_pictures
 from treecli.output.plots.trace import trace_plot
 from treecli.output.plots.tree import cp_curve, tree_drawing
 
@@ -21,5 +23,7 @@ def pictures(model: Model) -> Iterator[tuple[str, Figure]]:
         yield "cp", cp_curve(predictor.cp_table(), schema.target)
     if isinstance(predictor, Traced):
         yield "trace", trace_plot(predictor.chain_trace(), schema.target)
+    if isinstance(predictor, Tabulated):
+        yield from term_pictures(predictor.terms, schema)
     if len(model.log) > 1:
         yield "log", learning_curve(model.log, schema.target, model.family)
