@@ -10,6 +10,8 @@ from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
     from treecli.api.pruning import prune as prune
+    from treecli.api.ranking import importance as importance
+    from treecli.api.selecting import select as select
     from treecli.api.showing import show as show
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
@@ -22,8 +24,10 @@ _HOMES = {
     "Model": "models.model",
     "cv": "api.training",
     "fit": "api.training",
+    "importance": "api.ranking",
     "load": "models.model",
     "prune": "api.pruning",
+    "select": "api.selecting",
     "show": "api.showing",
 }
 

@@ -10,6 +10,7 @@ from treecli.cli.command import as_command
 from treecli.cli.cv import cv
 from treecli.cli.evaluate import evaluate
 from treecli.cli.fit import fit
+from treecli.cli.importance import importance
 from treecli.cli.predict import predict
 from treecli.cli.prune import prune
 from treecli.cli.show import show
@@ -17,6 +18,7 @@ from treecli.cli.show import show
 COMMANDS = (
     fit,
     cv,
+    importance,
     predict,
     evaluate,
     show,

@@ -1,0 +1,117 @@
+"""Screening columns against random ones, which show how important a useless column can look."""
+
+from dataclasses import replace
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.names import NameIndex
+from treecli.data.schema import Column
+from treecli.explain.importance import Ranking, worsening
+from treecli.explain.refits import every_column, judge, on_folds, require_values
+from treecli.runtime.arrays import Floats
+from treecli.runtime.jobs import run_jobs
+from treecli.runtime.limits import require_memory
+from treecli.runtime.random import generator
+
+DRAWS = 5
+FOLDS = 3
+SHUFFLES = 3  # of each column, in each refit
+PERCENTILE = 95
+
+
+class Screening(NamedTuple):
+    """Each column's verdict, and how it was reached."""
+
+    table: pd.DataFrame  # `feature, importance, threshold, verdict, …`, the most important first
+    meaning: str  # of `importance`
+    threshold_name: str
+    method: str  # a paragraph
+
+
+def _spare_names(data: Dataset, stem: str, wanted: int) -> list[str]:
+    taken = NameIndex([*data.schema.names, *(name for name, _ in data.schema.left_out)])
+    return list(islice((name for number in count(1) if not taken.matches(name := f"{stem}_{number}")), wanted))
+
+
+def _widened(data: Dataset, columns: list[Column], x: Floats) -> Dataset:
+    return replace(
+        data, schema=replace(data.schema, columns=(*data.schema.columns, *columns)), x=np.vstack([data.x, x])
+    )
+
+
+def with_copies(data: Dataset, seed: int, draw: int) -> Dataset:
+    """The columns, then a shuffled copy of each: as many values, levels and blanks, and no bearing on the target."""
+    names = _spare_names(data, "shuffled", len(data.x))
+    columns = [replace(column, name=name) for column, name in zip(data.schema.columns, names, strict=True)]
+    return _widened(data, columns, generator(seed, "copies", draw).permuted(data.x, axis=1))
+
+
+def with_probes(data: Dataset, probes: int, seed: int) -> Dataset:
+    """The columns, then some of normal random numbers."""
+    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", "Use fewer --probes.")
+    columns = [Column(name) for name in _spare_names(data, "random", probes)]
+    return _widened(data, columns, generator(seed, "probes").normal(size=(probes, len(data))))
+
+
+def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, int]) -> Floats:
+    (config, data, folds), (draw, fold) = shared, job
+    bench = on_folds(config, with_copies(data, config.seed, draw), folds, draw)
+    if fold >= bench.size:  # groups that overlap in time can leave a fold without rows
+        return np.full(len(bench.data.x), np.nan)
+    return judge(bench, (fold, every_column(bench.data), SHUFFLES)).increases.mean(axis=0)
+
+
+def verdict_table(names: list[str], values: Floats, threshold: float, verdicts: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"feature": names, "importance": values + 0.0, "threshold": threshold + 0.0, "verdict": verdicts}
+    )
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
+    bench, columns = on_folds(config, data, folds), len(data.x)
+    jobs = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)]
+    measured = np.array(run_jobs(_measure_with_copies, (config, data, folds), jobs, "Refitting with shuffled copies"))
+    measured = measured.reshape(draws, bench.size, 2 * columns)
+    require_values(not np.isnan(measured).all(axis=1).any(), bench.metric)
+    by_draw = np.nanmean(measured, axis=1)
+    real, threshold = by_draw[:, :columns], max(float(np.percentile(by_draw[:, columns:], PERCENTILE)), 0.0)
+    means, errors = real.mean(axis=0), real.std(axis=0, ddof=min(draws - 1, 1)) / np.sqrt(draws)
+    verdicts = np.select([means > threshold, means + errors > threshold], ["keep", "borderline"], "drop")
+    method = (
+        f"A shuffled copy of every column was added to the table, and the model was refitted on {bench.size} folds. "
+        f"A column's importance is the {worsening(bench.metric)} on the held-out fold when it is shuffled there, "
+        f"averaged over {draws} fresh sets of copies and folds. The copies cannot bear on the target, so the "
+        f"{PERCENTILE}th percentile of their importances is the threshold. A column above it is kept; one below it "
+        "by less than its own standard error is borderline, and is kept too."
+    )
+    table = verdict_table(data.schema.names, means, threshold, verdicts).assign(std_error=errors)
+    meaning = f"{worsening(bench.metric)} when shuffled"
+    return Screening(ranked(table), meaning, f"{PERCENTILE}th percentile of shuffled copies", method)
+
+
+def screen_against_probes(ranking: Ranking, probes: int) -> Screening:
+    """The classic rule, from a ranking of the table that `with_probes` gave."""
+    threshold = float(ranking.values[-probes:].max())
+    verdicts = np.where(ranking.values > threshold, "keep", "drop").astype(object)
+    verdicts[-probes:] = "probe"
+    added, best = "One column of normal random numbers was", "the random column"
+    if probes > 1:
+        added, best = f"{probes:,} columns of normal random numbers were", "the best random column"
+    method = (
+        f"{added} added to the table, and the model was refitted. Columns are ranked by {ranking.method} "
+        f"importance ({ranking.meaning}, on {ranking.basis}), and those that do not beat {best} are dropped. "
+        "The verdicts of this classic rule change from one seed to the next, and it tends to keep noise with many "
+        "values and to lose real columns with few. Without `--probes`, a calibrated rule is used."
+    )
+    return Screening(
+        ranked(verdict_table(ranking.names, ranking.values, threshold, verdicts)), ranking.meaning, best, method
+    )

@@ -1,0 +1,96 @@
+"""The files that a selection leaves: its table, a page for colleagues, and a config for the smaller model."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from treecli.explain.selection import Selection
+from treecli.output.results import write_config, write_csv
+from treecli.output.text import printable, readable_number
+from treecli.runtime.errors import counted
+
+MARKUP = re.compile(r"[\\`*\[\]|~$#!@:]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "})
+
+
+def inert(text: str) -> str:
+    """A user's name as Markdown that shows just that text."""
+    return MARKUP.sub(r"\\\g<0>", printable(text).translate(ENTITIES))
+
+
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _table(frame: pd.DataFrame) -> str:
+    rule = ["--:" if pd.api.types.is_numeric_dtype(column) else "---" for _, column in frame.items()]
+    rows = [
+        [inert(cell) if isinstance(cell, str) else readable_number(cell, 4) for cell in row]
+        for row in frame.itertuples(index=False)
+    ]
+    return "\n".join(map(_line, [frame.columns, rule, *rows]))
+
+
+def _summary(selection: Selection) -> str:
+    kept, count = len(selection.features), len(selection.schema.columns)
+    model = f"{selection.config.model.family} model, on {counted(selection.rows, 'row')}"
+    verdicts = selection.table["verdict"]
+    if not verdicts.isin(["keep", "borderline"]).any():
+        return (
+            f"**No column does better than chance** for this {model}. `selected.yaml` keeps "
+            f"{inert(selection.features[0])} only because a model needs one."
+        )
+    borderline = f" ({number:,} of them borderline)" if (number := (verdicts == "borderline").sum()) else ""
+    return f"**Keep {kept:,} of {counted(count, 'column')}**{borderline} for this {model}."
+
+
+def _errors(selection: Selection) -> list[str]:
+    parts = {part: table.drop(columns="data") for part, table in selection.errors.groupby("data")}
+    blocks = [
+        f"Cross-validated error on {selection.folds} folds, with all columns and with those kept. "
+        "`std_error` is that of the change, over the folds.",
+        _table(parts["cv"]),
+    ]
+    if len(selection.features) == len(selection.schema.columns):
+        return [*blocks, "No column is dropped, so the two are the same, and selecting has not made them optimistic."]
+    optimism = "**The figure after is optimistic**: the columns were chosen on the same rows that score it."
+    if "valid" not in parts:
+        advice = "For an honest one, fit with `--holdout` before selecting, or run `treecli evaluate` on new rows."
+        return [*blocks, f"{optimism} {advice}"]
+    honest = f"These {counted(selection.held_out_rows, 'held-out row')} had no part in choosing, so their error is not:"
+    return [*blocks, f"{optimism} {honest}", _table(parts["valid"].drop(columns="std_error"))]
+
+
+def selection_page(selection: Selection, has_plot: bool = False) -> str:
+    screening = selection.screening
+    threshold = readable_number(selection.table["threshold"].iloc[0], 4)
+    blocks = [
+        f"# Variable selection for {inert(selection.schema.target.name)}",
+        _summary(selection),
+        "## Method",
+        screening.method,
+        "## Verdicts",
+        f"Importance is the {screening.meaning}. The threshold is {threshold} ({screening.threshold_name}).",
+        *["![Each column's importance against the threshold](selection.png)"] * has_plot,
+        _table(selection.table.drop(columns="threshold")),
+        "A dropped column may still bear on the target: it adds nothing that this model can detect, beside the "
+        "other columns, on this many rows.",
+        "## Error before and after",
+        *_errors(selection),
+        "## The smaller model",
+        "```\ntreecli fit " + "DATA " * (selection.config.data.path in (None, "-")) + "-c selected.yaml\n```",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def write_selection(folder: Path, selection: Selection, plot: bool = False) -> None:
+    write_csv(folder / "selection.csv", selection.table)
+    write_config(folder / "selected.yaml", [selection.config])
+    (folder / "selection.md").write_text(selection_page(selection, plot), encoding="utf-8")
+    if plot:
+        from treecli.output.plots.canvas import save_figure
+        from treecli.output.plots.importance import selection_chart
+
+        save_figure(selection_chart(selection), folder / "selection.png")
