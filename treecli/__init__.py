@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from treecli.api.showing import show as show
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
+    from treecli.api.tuning import tune as tune
     from treecli.models.model import Model as Model
     from treecli.models.model import load as load
 
@@ -29,6 +30,7 @@ _HOMES = {
     "prune": "api.pruning",
     "select": "api.selecting",
     "show": "api.showing",
+    "tune": "api.tuning",
 }
 
 __all__ = ["UserError", *_HOMES]

@@ -4,15 +4,18 @@ A prediction is an array [row, output]: one output for regression, and a probabi
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from treecli.config.parameters import Yardstick
 from treecli.data.schema import Target
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, suggestion
 
 LEAST_PROBABILITY = 1e-15
+LEAST_MEAN = 1e-9  # of the largest target; a rival model may predict what a deviance does not allow
 
 
 def choose_class(probabilities: Floats, cutoff: float | None = None) -> Ints:
@@ -45,6 +48,26 @@ def r2(y: Floats, predicted: Floats, weight: Floats) -> float:
         return np.nan
     ratio = rmse(y, predicted, weight) / rmse(y, np.array([[_mean(y, weight)]]), weight)
     return 1 - ratio * ratio
+
+
+def pinball(y: Floats, predicted: Floats, weight: Floats, quantile: float) -> float:
+    errors = y - predicted[:, 0]
+    return _mean(errors * (quantile - (errors < 0)), weight)
+
+
+def deviance(y: Floats, predicted: Floats, weight: Floats, power: float) -> float:
+    """Tweedie's mean deviance: Poisson's at power 1, the gamma's at 2. NaN for targets that it cannot have."""
+    if y.min() < 0 or (power == 2 and y.min() == 0):
+        return np.nan
+    mean = np.maximum(predicted[:, 0], LEAST_MEAN * (y.max() or 1.0))
+    if power == 1:
+        halves = y * np.log(np.where(y > 0, y / mean, 1)) - y + mean
+    elif power == 2:
+        halves = np.log(mean / y) + y / mean - 1
+    else:
+        low, high = 1 - power, 2 - power
+        halves = y**high / (low * high) - y * mean**low / low + mean**high / high
+    return 2 * _mean(halves, weight)
 
 
 def logloss(y: Floats, predicted: Floats, weight: Floats) -> float:
@@ -108,6 +131,12 @@ METRICS = {
 }
 
 
+def _yardstick_metric(yardstick: Yardstick) -> Metric:
+    name, shape = yardstick
+    computes = {"pinball": partial(pinball, quantile=shape), "deviance": partial(deviance, power=shape)}
+    return Metric(name, computes.get(name, mae))
+
+
 def _in_own_units(metric: Metric, target: Target) -> Metric:
     def compute(y: Floats, predicted: Floats, weight: Floats) -> float:
         return metric.compute(target.untransform(y), target.untransform(predicted), weight)
@@ -118,9 +147,12 @@ def _in_own_units(metric: Metric, target: Target) -> Metric:
 def metrics_for(target: Target) -> list[Metric]:
     """All take values on the scale that the model fits. Under a transform `rmse` is in the target's own
     units and `log_rmse`, which comes first, on the fitted scale."""
-    plain = METRICS[target.task]
+    plain = list(METRICS[target.task])
+    if target.yardstick:
+        first = _yardstick_metric(target.yardstick)
+        plain = [first, *(metric for metric in plain if metric.name != first.name)]
     if not target.transform:
-        return list(plain)
+        return plain
     fitted = [metric._replace(name=f"{target.transform}_{metric.name}") for metric in plain]
     return fitted + [_in_own_units(metric, target) for metric in plain]
 

@@ -64,5 +64,7 @@ def cv(
     """Cross-validate one family, or several on the same folds: `model=["cart", "gbm"]` or `model="all"`."""
     sources: list[Any] = config if isinstance(config, list) else [config]
     configs = [each for source in sources for each in resolve_configs(source, {"target": target, **settings})]
+    # A family whose loss settles the task and the metric settles them for all.
+    leading = max(configs, key=lambda each: (bool(each.model.yardstick()), bool(each.model.implied_task())))
     with use_threads(threads):
-        return cross_validate(training_rows(data, configs[0]), configs)
+        return cross_validate(training_rows(data, leading), configs)

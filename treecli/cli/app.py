@@ -14,10 +14,12 @@ from treecli.cli.importance import importance
 from treecli.cli.predict import predict
 from treecli.cli.prune import prune
 from treecli.cli.show import show
+from treecli.cli.tune import tune
 
 COMMANDS = (
     fit,
     cv,
+    tune,
     importance,
     predict,
     evaluate,

@@ -2,9 +2,10 @@ from typing import Annotated, Literal
 
 import typer
 
-import treecli
 from treecli.cli import options
-from treecli.runtime.progress import warn
+from treecli.output.folder import writing_to
+from treecli.runtime.errors import UserError, listing
+from treecli.runtime.progress import note, warn
 
 
 def evaluate(
@@ -14,20 +15,35 @@ def evaluate(
     table: Annotated[Literal["metrics", "confusion"], typer.Option(help="What to print.")] = "metrics",
     *,
     reading: options.ReadingFlags,
+    plot: options.Plot = False,
+    out: options.Out = None,
     format: options.OutputFormat = None,
 ) -> None:
-    """Score a model on labelled rows.
+    """Score a model on labelled rows. --plot draws ROC and calibration curves, or residuals.
 
     \b
     Example:
-      treecli evaluate runs/penguins test.csv --table confusion
+      treecli evaluate runs/penguins test.csv --table confusion --plot
     """
+    if out is not None and not plot:
+        raise UserError("--out is the folder for pictures. Add --plot, or redirect the output to save it.")
+
+    from treecli.api.runs import open_run
     from treecli.models.model import confusion_table, metric_table
     from treecli.output.tables import print_frame
 
-    fitted = treecli.load(model)
-    rows = fitted.read(data, **reading)
-    if rows.fingerprint() == fitted.fingerprint:
+    run = open_run(model)
+    fitted, rows = run.model, run.model.read(data, **reading)
+    if run.is_training(rows):
         warn("These are the rows that the model was fitted to, so the errors are optimistic.")
-    assessment = fitted.assess(rows, cutoff)
-    print_frame(metric_table(assessment) if table == "metrics" else confusion_table(assessment, fitted.schema), format)
+    predicted = fitted.predictor.predict(rows.x, rows.offset)
+    assessment = fitted.assess(rows, cutoff, predicted)
+    shown = metric_table(assessment) if table == "metrics" else confusion_table(assessment, fitted.schema)
+    if plot:
+        from treecli.output.plots.canvas import save_figures
+        from treecli.output.plots.diagnostics import diagnostics
+
+        with writing_to(out or run.folder) as scratch:
+            names = save_figures(diagnostics(fitted, rows, predicted, cutoff), scratch)
+        note(f"Drew {listing(names)} in {out or run.folder}")
+    print_frame(shown, format)

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+import typer
+
 import treecli
 from treecli.cli import options
 
@@ -7,6 +11,9 @@ def predict(
     data: options.Data,
     keep: options.Keep = None,
     cutoff: options.Cutoff = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="LEVEL", help="Add limits that hold this share of outcomes, such as 0.9.")
+    ] = None,
     *,
     reading: options.ReadingFlags,
     format: options.OutputFormat = None,
@@ -16,8 +23,9 @@ def predict(
     \b
     Example:
       cat new.csv | treecli predict runs/ames - --keep id | head
+      treecli predict runs/ames new.csv --interval 0.9
     """
     from treecli.output.tables import print_frames
 
-    batches = treecli.load(model).predict_batches(data, keep=options.names_in(keep), cutoff=cutoff, **reading)
-    print_frames(batches, format)
+    fitted, kept = treecli.load(model), options.names_in(keep)
+    print_frames(fitted.predict_batches(data, keep=kept, cutoff=cutoff, interval=interval, **reading), format)

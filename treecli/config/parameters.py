@@ -1,7 +1,7 @@
 """How a family declares its parameters: once, for checking, help, docs and tuning alike."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -34,6 +34,13 @@ Direction = Annotated[int, Meta(ge=-1, le=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
+class Yardstick(NamedTuple):
+    """A metric that judges a loss fairly, where RMSE would not."""
+
+    name: Literal["mae", "pinball", "deviance"]
+    shape: float = 0.0  # the quantile, or the variance power
+
+
 class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The base of each family's parameters. A default of None means that the family chooses from the data.
 
@@ -43,6 +50,9 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     family: ClassVar[str]  # its name on the command line, and its module's in treecli.models
     takes_offset: ClassVar[bool] = False
     logs_draws: ClassVar[bool] = False  # its log follows a sampler, so no round is the best
+    takes_many_classes: ClassVar[bool] = True
+    nests_trees: ClassVar[bool] = False  # round n of its log is the model with `trees` = n
+    blends: ClassVar[tuple[str, ...]] = ()  # parameters of which it blends several values if they are unset
     takes_fold_column: ClassVar[bool] = False  # under `fit`, as the folds of its own cross-validation
 
     def implied_task(self) -> str | None:
@@ -52,6 +62,14 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def without_columns(self, is_dropped: Callable[[str], bool]) -> "Parameters":
         """These parameters for a table that has lost some of the columns that they may name."""
         return self
+
+    def for_trial(self) -> "Parameters":
+        """A quicker model that ranks settings as this one would; `tune` fits only the best at full strength."""
+        return self
+
+    def yardstick(self) -> Yardstick | None:
+        """What to judge a regression by, if these parameters aim at something other than the squared error."""
+        return None
 
 
 # Peers' names for the very same ideas.

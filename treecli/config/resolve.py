@@ -132,6 +132,14 @@ def _models(written: Document, asked: Any, overrides: Document) -> list[Paramete
     return [make_parameters(family, own.get(family, {}) | given[family]) for family in families]
 
 
+def _taking_offsets(models: list[Parameters]) -> list[Parameters]:
+    """A comparison goes on without the families that cannot use an offset, as long as one can."""
+    able = [model for model in models if model.takes_offset]
+    if able and len(able) < len(models):
+        warn(f"Skipped {listing(model.family for model in models if model not in able)}, which cannot use an offset.")
+    return able or models
+
+
 def resolve_configs(source: ConfigSource | None, settings: Mapping[str, Any]) -> list[Config]:
     """A config for each family asked for.
 
@@ -148,7 +156,9 @@ def resolve_configs(source: ConfigSource | None, settings: Mapping[str, Any]) ->
     for key, value in canonical_keys(given, "The call").items():
         (document[SECTION_OF[key]] if key in SECTION_OF else parameters)[key] = value
     sections = {name: _make_section(name, document[name]) for name in SECTIONS}
-    return [Config(model, seed=seed, **sections) for model in _models(document["model"], asked, parameters)]
+    models = _models(document["model"], asked, parameters)
+    models = models if sections["data"].offset is None else _taking_offsets(models)
+    return [Config(model, seed=seed, **sections) for model in models]
 
 
 def resolve_config(source: ConfigSource | None, settings: Mapping[str, Any]) -> Config:
@@ -175,6 +185,15 @@ def as_document(config: Config, *rivals: Config) -> Document:
         "tune": plain["tune"],
         "seed": config.seed,
     }
+
+
+def standalone_document(config: Config, *rivals: Config) -> Document:
+    """`as_document` with absolute paths, so that it means the same in any folder."""
+    document = as_document(config, *rivals)
+    for key in PATH_KEYS:
+        if document["data"][key] not in (None, "-"):
+            document["data"][key] = str(Path(document["data"][key]).resolve())
+    return document
 
 
 def with_data(config: Config, **changes: Any) -> Config:

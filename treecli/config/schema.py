@@ -69,16 +69,22 @@ class CvConfig(Section, frozen=True):
     folds: Annotated[Annotated[int, Meta(ge=2, le=10_000)], about("The number of folds.")] = 5
     repeats: Annotated[Annotated[int, Meta(ge=1, le=1000)], about("Times to deal the folds afresh.")] = 1
     fold_column: Annotated[str | None, about("A column that names each row's fold.")] = None
-    metric: Annotated[str | None, about("The metric to rank by; rmse or logloss by default.")] = None
-    calibrate: Annotated[bool, about("Cross-validate while fitting, for intervals and cutoffs.")] = False
+    metric: Annotated[str | None, about("The metric to rank by; rmse, logloss or the loss's own by default.")] = None
+    calibrate: Annotated[bool, about("Cross-validate while fitting, for its error and for intervals.")] = False
+    costs: Annotated[
+        dict[str, Positive] | None,
+        about("Set the cutoff by what getting a row of each of two classes wrong costs, as in yes:5,no:1."),
+    ] = None
 
 
 class TuneConfig(Section, frozen=True):
     """The search for parameters."""
 
     method: Annotated[Literal["tpe", "grid", "staged"], about("How to search.")] = "tpe"
-    trials: Annotated[Count | None, about("The most trials to run.")] = None
-    time_limit: Annotated[Positive | None, about("Seconds to spend.")] = None
+    trials: Annotated[Count | None, about("The most trials to run; for tpe, 30 unless there is a time limit.")] = None
+    time_limit: Annotated[Positive | None, about("Seconds to spend, the final fits included.")] = None
+    all_folds: Annotated[bool, about("Score every trial on every fold, however hopeless.")] = False
+    fixed: Annotated[Names, about("Parameters to keep out of the family's own space.")] = ()
     space: Annotated[dict[str, Any], about("For each parameter, a list or {low, high, log}.")] = field(
         default_factory=dict
     )

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from treecli.config.parameters import Yardstick
 from treecli.config.schema import DateOrder, DecimalMark, Task, Transform
 from treecli.data.names import LevelIndex, NameIndex
 from treecli.runtime.arrays import Floats, Ints
@@ -93,6 +94,7 @@ class Target:
     transform: Transform | None = None
     unit: str = ""
     label_type: LabelType = "text"
+    yardstick: Yardstick | None = None  # the metric that the loss calls for
 
     @property
     def labels(self) -> np.ndarray:

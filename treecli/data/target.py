@@ -184,7 +184,9 @@ def find_target(cells: Cells, config: Config, notation: Notation, is_category: b
         raise UserError(f"The target {cells.name!r} holds {numbers.kind}s. Turn them into amounts first.")
     if config.data.positive is not None:
         raise UserError(f"--positive is for classes, and {cells.name!r} is read as amounts. Leave it out.")
-    target = Target(cells.name, "regression", transform=config.data.transform, unit=unit)
+    target = Target(
+        cells.name, "regression", transform=config.data.transform, unit=unit, yardstick=config.model.yardstick()
+    )
     return target, _fitted_amounts(numbers, target)
 
 

@@ -14,37 +14,18 @@ from treecli.data.dataset import Dataset
 from treecli.data.load import Source, load_batches, load_labelled
 from treecli.data.schema import Schema
 from treecli.data.sketch import RowSketch
-from treecli.metrics import choose_class, confusion, score_all
-from treecli.models.base import Predictor
+from treecli.metrics import choose_class
+from treecli.models.assessment import Assessment, assess, error_costs
+from treecli.models.base import Posterior, Predictor
+from treecli.models.intervals import Residuals
 from treecli.models.storage import read_archive, write_archive
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError
+from treecli.runtime.errors import UserError, counted
 from treecli.runtime.executor import use_threads
+from treecli.runtime.progress import warn
 from treecli.trees.checks import require
 
 MODEL_FILE = "model.treecli"
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """How a model did on some rows."""
-
-    part: str  # "valid", "oob" or "train"; "test" for rows given after fitting
-    rows: int
-    metrics: dict[str, float]
-    confusion: Floats | None = None  # [true class, predicted class]
-
-
-def assess(part: str, data: Dataset, predicted: Floats, cutoff: float | None = None) -> Assessment:
-    """Score predictions of `data`, passing over rows that have none (NaN)."""
-    known = ~np.isnan(predicted[:, 0])
-    rows = slice(None) if known.all() else known
-    y, predicted, weight = data.y[rows], predicted[rows], data.weight[rows]
-    metrics = score_all(data.schema.target, y, predicted, weight)
-    if not data.schema.class_count:
-        return Assessment(part, len(y), metrics)
-    counts = confusion(y, choose_class(predicted, cutoff), weight, data.schema.class_count)
-    return Assessment(part, len(y), metrics | {"accuracy": float(np.trace(counts) / counts.sum())}, counts)
 
 
 def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
@@ -74,6 +55,9 @@ class Model:
     assessments: tuple[Assessment, ...] = ()  # the most honest first
     curves: dict[str, Floats] = field(default_factory=dict)
     sketch: RowSketch | None = None  # of the rows that it was fitted to
+    # These two belong to this very predictor; whoever replaces it must drop them.
+    residuals: Residuals | None = None  # held out, for intervals
+    cutoff: float | None = None  # of two classes, the positive one is predicted from this probability up
 
     def __repr__(self) -> str:
         return f"<treecli {self.family} model of {self.schema.target.name!r} on {len(self.schema.columns)} columns>"
@@ -99,22 +83,36 @@ class Model:
         return pd.DataFrame({"round": np.arange(1, rounds + 1), **self.curves})
 
     def predict_batches(
-        self, data: Source, *, keep: Sequence[str] = (), cutoff: float | None = None, **reading: Any
+        self,
+        data: Source,
+        *,
+        keep: Sequence[str] = (),
+        cutoff: float | None = None,
+        interval: float | None = None,
+        **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """`predict`, a stretch of rows at a time, for files of any length."""
-        self._check_cutoff(cutoff)
+        cutoff = self.cutoff_in_force(cutoff)
+        if interval is not None:
+            self._check_interval(interval)
         for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
             predicted = self.predictor.predict(batch.x, batch.offset)
-            yield beside_kept(batch.kept, prediction_columns(self.schema, predicted, cutoff))
+            columns = prediction_columns(self.schema, predicted, cutoff)
+            if interval is not None:
+                columns["lower"], columns["upper"] = self._limits(batch.x, predicted, interval).T
+            yield beside_kept(batch.kept, columns)
 
     def predict(self, data: Source, *, threads: int | None = None, **options: Any) -> pd.DataFrame:
-        """A row for each row of `data`: the `keep` columns, `prediction`, and `p_<class>` for classes."""
+        """A row for each row of `data`: the `keep` columns, `prediction`, `p_<class>` for classes, and `lower`
+        and `upper` given an `interval` such as 0.9. A `cutoff` overrides the model's own."""
         with use_threads(threads):
             return pd.concat(self.predict_batches(data, **options))
 
-    def assess(self, data: Dataset, cutoff: float | None = None) -> Assessment:
-        self._check_cutoff(cutoff)
-        return assess("test", data, self.predictor.predict(data.x, data.offset), cutoff)
+    def assess(self, data: Dataset, cutoff: float | None = None, predicted: Floats | None = None) -> Assessment:
+        """`predicted`, if given, saves predicting these rows again."""
+        cutoff, costs = self.cutoff_in_force(cutoff), error_costs(self.schema.target, self.config.cv.costs)
+        predicted = self.predictor.predict(data.x, data.offset) if predicted is None else predicted
+        return assess("test", data, predicted, cutoff, costs)
 
     def read(self, data: Source, **reading: Any) -> Dataset:
         """Labelled rows, encoded for this model."""
@@ -127,11 +125,34 @@ class Model:
         with use_threads(threads):
             return metric_table(self.assess(self.read(data, **reading), cutoff))
 
-    def _check_cutoff(self, cutoff: float | None) -> None:
-        if cutoff is not None and self.schema.class_count != 2:
+    def cutoff_in_force(self, asked: float | None = None) -> float | None:
+        """The cutoff asked for, else the model's own; None means the likeliest class."""
+        if asked is None:
+            return self.cutoff
+        if self.schema.class_count != 2:
             raise UserError("--cutoff applies only to models of two classes.")
-        if cutoff is not None and not 0 <= cutoff <= 1:
-            raise UserError(f"--cutoff is a probability, from 0 to 1, not {cutoff}.")
+        if not 0 <= asked <= 1:
+            raise UserError(f"--cutoff is a probability, from 0 to 1, not {asked}.")
+        return asked
+
+    def _check_interval(self, level: float) -> None:
+        if not 0 < level < 1:
+            raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {level:g}.")
+        if isinstance(self.predictor, Posterior):
+            return
+        if self.schema.class_count:
+            raise UserError("--interval is for numeric targets. For classes, the p_ columns tell the uncertainty.")
+        if self.residuals is None:
+            raise UserError("--interval needs held-out residuals, and this model has none. Use `fit --calibrate`.")
+        if level > self.residuals.highest_level:
+            rows = counted(round(self.residuals.rows), "held-out row")
+            warn(f"{rows} cannot vouch for an interval of {level:g}, so it may cover less.")
+
+    def _limits(self, x: Floats, predicted: Floats, level: float) -> Floats:
+        if isinstance(self.predictor, Posterior):
+            return self.schema.target.untransform(self.predictor.interval(x, level, predictive=True))
+        assert self.residuals
+        return self.schema.target.untransform(self.residuals.limits(predicted[:, 0], level))
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together."""
@@ -144,6 +165,9 @@ class Model:
         for each in self.assessments:
             require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")
         require(self.sketch is None or self.sketch.is_sound, "the sketch of the rows")
+        require(self.cutoff is None or (classes == 2 and 0 <= self.cutoff <= 1), "the cutoff and classes")
+        if self.residuals:
+            self.residuals.check()
         require(self.config, "the settings")
         self.predictor.check(self.schema)
 

@@ -1,4 +1,4 @@
-"""The files that fitting and cross-validating leave in a run folder."""
+"""The files that fitting, cross-validating and tuning leave in a run folder."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,11 +8,12 @@ import msgspec
 import pandas as pd
 
 from treecli.config.documents import dump_yaml
-from treecli.config.resolve import PATH_KEYS, as_document
+from treecli.config.resolve import standalone_document
 from treecli.config.schema import Config
 from treecli.models.model import MODEL_FILE, Model
 from treecli.output.tables import csv_chunks, json_bytes
 from treecli.validation.cross_validation import CrossValidation
+from treecli.validation.tuning.result import Tuning
 
 CONFIG_FILE = "config.yaml"
 
@@ -28,12 +29,7 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_config(path: Path, configs: Iterable[Config]) -> None:
     """A complete config. Its paths are absolute, so that the run folder can be moved."""
-    first, *others = configs
-    document = as_document(first, *others)
-    for key in PATH_KEYS:
-        if document["data"][key] not in (None, "-"):
-            document["data"][key] = str(Path(document["data"][key]).resolve())
-    path.write_text(dump_yaml(document), encoding="utf-8")
+    path.write_text(dump_yaml(standalone_document(*configs)), encoding="utf-8")
 
 
 def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) -> None:
@@ -51,7 +47,7 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
 def write_cv(folder: Path, result: CrossValidation, plot: bool = False) -> None:
     write_config(folder / CONFIG_FILE, result.configs)
     write_csv(folder / "folds.csv", result.folds)
-    write_csv(folder / "log.csv", log := result.log)
+    write_csv(folder / "log.csv", result.log)
     write_csv(folder / "predictions.csv", result.predictions)
     metrics: dict[str, dict[str, Any]] = {family: {} for family in result.results}
     for family, metric, mean, spread in result.summary.itertuples(index=False):
@@ -59,8 +55,21 @@ def write_cv(folder: Path, result: CrossValidation, plot: bool = False) -> None:
     for family, best in result.best_rounds.items():
         metrics[family]["best_round"] = best
     write_json(folder / "metrics.json", metrics)
-    if plot and len(log) and len(result.results) == 1:
-        from treecli.output.plots.canvas import save_figure
-        from treecli.output.plots.learning import learning_curve
+    if len(result.results) > 1:
+        write_csv(folder / "ranking.csv", result.ranking)
+        write_csv(folder / "correlations.csv", result.correlations)
+    if plot:
+        from treecli.output.plots.canvas import save_figures
+        from treecli.output.plots.comparison import cv_pictures
 
-        save_figure(learning_curve(log, result.data.schema.target, next(iter(metrics))), folder / "log.png")
+        save_figures(cv_pictures(result), folder)
+
+
+def write_tuning(folder: Path, tuning: Tuning, plot: bool = False) -> None:
+    write_fit(folder, tuning.model, tuning.config, plot)
+    write_csv(folder / "trials.csv", tuning.trials)
+    if plot and tuning.progress.trials:
+        from treecli.output.plots.canvas import save_figure
+        from treecli.output.plots.tuning import search_plot
+
+        save_figure(search_plot(tuning), folder / "trials.png")

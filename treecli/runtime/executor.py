@@ -8,6 +8,7 @@ not (five folds on sixteen cores, or the last fold on two); nothing ever waits f
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -26,6 +27,10 @@ MAX_THREADS = 1024
 
 class Cancelled(Exception):
     """Ends work whose result nobody waits for any more."""
+
+
+class OutOfTime(Exception):
+    """Ends work whose deadline has passed."""
 
 
 class Budget:
@@ -49,6 +54,7 @@ class Budget:
 
 _budget: ContextVar[Budget | None] = ContextVar("budget", default=None)
 _failures: ContextVar[tuple[list[BaseException], ...]] = ContextVar("failures", default=())
+_deadline = ContextVar("deadline", default=math.inf)
 
 
 @cache
@@ -93,10 +99,23 @@ def use_threads(count: int | None) -> Iterator[None]:
         _budget.reset(token)
 
 
+@contextmanager
+def until(deadline: float) -> Iterator[None]:
+    """Make the work inside raise OutOfTime at its first checkpoint after `deadline`, a `time.time()`."""
+    token = _deadline.set(min(deadline, _deadline.get()))
+    try:
+        checkpoint()
+        yield
+    finally:
+        _deadline.reset(token)
+
+
 def checkpoint() -> None:
-    """Stop here if the work that this thread is part of has failed or been interrupted."""
+    """Stop here if the work that this thread is part of has failed, been interrupted or run out of time."""
     if any(_failures.get()):
         raise Cancelled
+    if time.time() > _deadline.get():
+        raise OutOfTime
 
 
 def run_together(work: Callable[[int, int], None], most: int) -> None:

@@ -10,58 +10,34 @@ import pandas as pd
 from treecli.config.families import parameters_of
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds
-from treecli.metrics import find_metric, score_all
+from treecli.data.splits import Split
+from treecli.metrics import find_metric
+from treecli.models.assessment import assess, error_costs
 from treecli.models.model import prediction_columns
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError
+from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import warn
-from treecli.runtime.random import derive_seed
-from treecli.validation.fitting import refit
-
-
-class Fold(NamedTuple):
-    repeat: int
-    number: int
-    split: Split
+from treecli.validation.comparison import correlate, rank
+from treecli.validation.fitting import check_scoring, fold_cutoff, refit, split_holdout
+from treecli.validation.folds import Fold, plan_folds
 
 
 class FoldResult(NamedTuple):
     predicted: Floats  # of the fold's test rows
     metrics: dict[str, float]
     curves: dict[str, Floats]
-    seconds: float
-
-
-def plan_folds(data: Dataset, config: Config) -> list[Fold]:
-    if config.cv.repeats > 1 and (data.fold is not None or data.time is not None):
-        raise UserError("--repeats would give the same folds again, as --time or --fold-column fixes them.")
-    if data.fold is not None and data.fold.min() == data.fold.max():
-        raise UserError(f"The fold column {config.cv.fold_column!r} has only one value; it needs two or more.")
-    folds = [
-        Fold(repeat, number, split)
-        for repeat in range(1, config.cv.repeats + 1)
-        for number, split in enumerate(make_folds(data, config.cv.folds, derive_seed(config.seed, repeat)), 1)
-    ]
-    _warn_of_rare_classes(data, len(folds) // config.cv.repeats)
-    return folds
-
-
-def _warn_of_rare_classes(data: Dataset, folds: int) -> None:
-    for code, name in enumerate(data.schema.target.classes):
-        if (count := np.count_nonzero(data.y == code)) < folds:
-            warn(f"The class {name!r} is rare: {count} row(s) for {folds} folds, so some folds go without it.")
+    cutoff: float | None
 
 
 def _run_fold(data: Dataset, job: tuple[Config, Split]) -> FoldResult:
     config, split = job
-    started = time.perf_counter()
-    test = data.take(split.test)
-    fit = refit(config, data.take(split.train), test)
+    train, test = data.take(split.train), data.take(split.test)
+    fit = refit(config, train, test)
     predicted = fit.predictor.predict(test.x, test.offset)
-    metrics = score_all(data.schema.target, test.y, predicted, test.weight)
-    return FoldResult(predicted, metrics, fit.log, time.perf_counter() - started)
+    costs = error_costs(data.schema.target, config.cv.costs)
+    cutoff = fold_cutoff(fit, train, config, costs) if costs else None
+    return FoldResult(predicted, assess("test", test, predicted, cutoff, costs).metrics, fit.log, cutoff)
 
 
 def run_folds(data: Dataset, config: Config, folds: list[Fold]) -> list[FoldResult]:
@@ -89,6 +65,7 @@ class CrossValidation:
     configs: list[Config]
     plan: list[Fold]
     results: dict[str, list[FoldResult]]  # by family
+    seconds: dict[str, float]
 
     def __repr__(self) -> str:
         return repr(self.summary)
@@ -104,12 +81,30 @@ class CrossValidation:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """`model, metric, mean, std`."""
+        """`model, metric, mean, std`, the best model first."""
         rows = []
-        for family, results in self.results.items():
-            scores = pd.DataFrame(result.metrics for result in results)
+        for family in self.ranking["model"]:
+            scores = pd.DataFrame(result.metrics for result in self.results[family])
             rows += [(family, name, scores[name].mean(), scores[name].std()) for name in scores]
         return pd.DataFrame(rows, columns=["model", "metric", "mean", "std"])
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """The best model first, by the config's metric. `difference` is how much worse each is than the best."""
+        metric = find_metric(self.data.schema.target, self.configs[0].cv.metric)
+        scores = {family: [each.metrics[metric.name] for each in results] for family, results in self.results.items()}
+        table = rank(pd.DataFrame(scores), metric.higher_is_better, self.plan)
+        table.insert(1, "metric", metric.name)
+        return table.assign(seconds=table["model"].map(self.seconds))
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Of the models' out-of-fold predictions with each other and with the target, on the fitted scale."""
+        tested = self.data.keep_columns([]).take(np.concatenate([fold.split.test for fold in self.plan]))
+        families = self.ranking["model"]
+        return correlate(
+            tested, {name: np.vstack([each.predicted for each in self.results[name]]) for name in families}
+        )
 
     @property
     def log(self) -> pd.DataFrame:
@@ -142,10 +137,10 @@ class CrossValidation:
                 "repeat": np.repeat([fold.repeat for fold in self.plan], sizes),
                 "fold": np.repeat([fold.number for fold in self.plan], sizes),
                 "actual": target.labels[y.astype(int)] if target.classes else target.untransform(y),
-                **prediction_columns(data.schema, np.concatenate([result.predicted for result in results])),
             }
         )
-        return frame.sort_values(["repeat", "row"], ignore_index=True)
+        parts = [pd.DataFrame(prediction_columns(data.schema, each.predicted, each.cutoff)) for each in results]
+        return frame.join(pd.concat(parts, ignore_index=True)).sort_values(["repeat", "row"], ignore_index=True)
 
     def _stacked(self, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
         if len(frames) == 1:
@@ -153,8 +148,31 @@ class CrossValidation:
         return pd.concat(frames, names=["model"]).reset_index(level="model").reset_index(drop=True)
 
 
+def able_configs(data: Dataset, configs: list[Config]) -> list[Config]:
+    """The families that can take the task. If none can, fitting the first says why."""
+    classes = data.schema.class_count
+    able = [config for config in configs if classes <= 2 or config.model.takes_many_classes]
+    for config in configs if able else ():
+        if config not in able:
+            warn(f"Skipped {config.model.family}: it cannot take {classes} classes.")
+    return able or configs
+
+
+def _without_reserved_rows(data: Dataset, config: Config) -> Dataset:
+    if config.data.valid is not None:
+        warn("cv measures on its own folds, so it does not read the config's `valid` file.")
+    rest, held = split_holdout(data, config)
+    if held is not None:
+        warn(f"The config's `holdout` keeps {counted(len(held), 'row')} out of the folds; cv uses the other rows.")
+    return rest
+
+
 def cross_validate(data: Dataset, configs: list[Config]) -> CrossValidation:
-    find_metric(data.schema.target, configs[0].cv.metric)  # refuse a wrong name before the work
-    plan = plan_folds(data, configs[0])
-    results = {config.model.family: run_folds(data, config, plan) for config in configs}
-    return CrossValidation(data, configs, plan, results)
+    check_scoring(data, configs[0])
+    data, configs = _without_reserved_rows(data, configs[0]), able_configs(data, configs)
+    plan, results, seconds = plan_folds(data, configs[0]), {}, {}
+    for config in configs:
+        started = time.perf_counter()
+        results[config.model.family] = run_folds(data, config, plan)
+        seconds[config.model.family] = time.perf_counter() - started
+    return CrossValidation(data, configs, plan, results, seconds)

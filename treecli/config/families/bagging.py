@@ -12,6 +12,7 @@ class Bagging(Parameters, frozen=True):
     """The mean of deep trees, each grown on a random sample of the rows."""
 
     family = "bagging"
+    nests_trees = True
 
     trees: Annotated[TreeCount, about("The number of trees.")] = 500
     min_split: Annotated[

@@ -3,6 +3,7 @@
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from treecli.config.parameters import Count, CountOrZero, Parameters, Probability, Range, TreeCount, about
 
@@ -27,6 +28,9 @@ class Schedule(NamedTuple):
     draws: int
     thin: int
 
+    def for_trial(self) -> "Bart":
+        return replace(self, chains=1, burn=min(self.burn, 300), draws=min(self.kept_draws, 100), thin=3)
+
     @property
     def sweeps(self) -> int:
         return self.burn + self.draws * self.thin
@@ -37,6 +41,7 @@ class Bart(Parameters, frozen=True):
 
     family = "bart"
     logs_draws = True
+    takes_many_classes = False
 
     trees: Annotated[TreeCount, about("Trees in the sum.", tune=[50, 100, 200])] = 200
     chains: Annotated[ChainCount, about("Independent Markov chains, which run in parallel.")] = 4

@@ -97,3 +97,6 @@ class Ebm(Parameters, frozen=True):
             raise UserError("early_stopping=0 needs `trees`, the number of rounds.")
         if self.trees is not None and (self.smoothing or 0) > self.trees:
             raise UserError("The `smoothing` rounds are among the `trees` rounds, so there cannot be more of them.")
+
+    def for_trial(self) -> "Ebm":
+        return self if self.trees else replace(self, bags=min(self.bags or 2, 2))

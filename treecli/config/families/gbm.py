@@ -19,6 +19,7 @@ from treecli.config.parameters import (
     Range,
     Share,
     TreeCount,
+    Yardstick,
     about,
 )
 from treecli.runtime.errors import UserError
@@ -40,6 +41,8 @@ class Gbm(Parameters, frozen=True):
 
     family = "gbm"
     takes_offset = True
+    nests_trees = True
+    blends = ("growth",)
 
     trees: Annotated[TreeCount | None, about("Rounds of boosting. Unset, held-out rows decide.")] = None
     learning_rate: Annotated[
@@ -134,6 +137,24 @@ class Gbm(Parameters, frozen=True):
         if self.loss in ("logistic", "softmax") or self.class_weight:
             return "classification"
         return None if self.loss is None else "regression"
+
+    def for_trial(self) -> "Gbm":
+        """One booster of one kind, in long steps."""
+        if self.trees:
+            return self
+        quick = {"bags": 1, "learning_rate": 0.1, "early_stopping": 25}
+        quick_trees = {"growth": "depthwise"} if self.booster == "tree" else {}
+        return replace(self, **{name: getattr(self, name) or value for name, value in (quick | quick_trees).items()})
+
+    def yardstick(self) -> Yardstick | None:
+        return {
+            "absolute": Yardstick("mae"),
+            "huber": Yardstick("mae"),
+            "quantile": Yardstick("pinball", self.quantile or 0.5),
+            "poisson": Yardstick("deviance", 1.0),
+            "gamma": Yardstick("deviance", 2.0),
+            "tweedie": Yardstick("deviance", self.tweedie_power or 1.5),
+        }.get(self.loss or "")
 
 
 DEFAULTS = Gbm()

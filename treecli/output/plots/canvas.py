@@ -1,7 +1,7 @@
 """The look that all pictures share."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -67,3 +67,12 @@ def fitted_scale(target: Target) -> str:
 @styled()
 def save_figure(figure: Figure, destination: Path | BinaryIO, format: str | None = None) -> None:
     figure.savefig(destination, format=format)
+
+
+def save_figures(figures: Iterable[tuple[str, Figure]], folder: Path) -> list[str]:
+    """Save each figure as a PNG file of its stem, and return the files' names."""
+    names = []
+    for stem, figure in figures:
+        names.append(f"{stem}.png")
+        save_figure(figure, folder / names[-1])
+    return names

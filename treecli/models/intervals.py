@@ -1,0 +1,78 @@
+"""Prediction intervals from held-out residuals, kept as a small table of their quantiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treecli.runtime.arrays import Floats, Ints
+from treecli.trees.checks import require, require_finite
+
+PROBABILITIES = (1 - np.cos(np.linspace(0, np.pi, 129))) / 2  # dense in the tails, where the limits are
+ROWS_FOR_A_WIDTH = 100
+ROWS_FOR_A_SHAPE = 2000
+MOST_BANDS = 20
+LEAST_WIDTH = 1e-3  # of the mean width
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """How far the truth fell from held-out predictions of each size, on the fitted scale."""
+
+    centres: Floats  # [band]: rising predictions
+    quantiles: Floats  # [band, probability]
+    rows: float  # how many they rest on; fewer if the weights differ
+    is_nonnegative: bool  # no target was below zero
+
+    @property
+    def highest_level(self) -> float:
+        """The chance that a new residual falls between the least and the greatest seen."""
+        return 1 - 2 / (self.rows + 1)
+
+    def limits(self, predicted: Floats, level: float) -> Floats:
+        """[row, 2]: the limits around `predicted[row]`, with as much chance left below as above."""
+        sides = []
+        for tail in (1 - level) / 2, (1 + level) / 2:
+            by_band = [np.interp(tail, PROBABILITIES, band) for band in self.quantiles]
+            sides.append(predicted + np.interp(predicted, self.centres, by_band))
+        limits = np.column_stack(sides)
+        return np.maximum(limits, np.minimum(predicted, 0)[:, None]) if self.is_nonnegative else limits
+
+    def check(self) -> None:
+        require(self.centres.ndim == 1 and len(self.centres) and 0 < self.rows < np.inf, "the residuals")
+        require_finite(self.centres, self.centres.shape, "the residuals")
+        require_finite(self.quantiles, (len(self.centres), len(PROBABILITIES)), "the residuals")
+
+
+def _effective_rows(weight: Floats) -> float:
+    shares = weight / weight.sum()
+    return float(1 / (shares**2).sum())
+
+
+def _quantiles(values: Floats, weight: Floats) -> Floats:
+    """The i-th of n values stands at i / (n + 1): the chance that a new one falls below it."""
+    order, rows = np.argsort(values), _effective_rows(weight)
+    middles = (np.cumsum(weight[order]) - weight[order] / 2) / weight.sum()
+    return np.interp(PROBABILITIES, (rows * middles + 0.5) / (rows + 1), values[order])
+
+
+def _band_starts(rising: Floats, weight: Floats) -> Ints:
+    """Bands of about equal size. Equal predictions share one."""
+    count = int(np.clip(_effective_rows(weight) // ROWS_FOR_A_WIDTH, 1, MOST_BANDS))
+    return np.unique(np.searchsorted(rising, rising[np.arange(count) * len(rising) // count]))
+
+
+def tabulate_residuals(y: Floats, predicted: Floats, weight: Floats) -> Residuals:
+    """Each band of predictions has a width of its own, and borrows rows from its neighbours for the shape."""
+    order = np.argsort(predicted, kind="stable")
+    predicted, misses, weight = predicted[order], (y - predicted)[order], weight[order]
+    starts = _band_starts(predicted, weight)
+    totals = np.add.reduceat(weight, starts)
+    centres, widths = (np.add.reduceat(weight * each, starts) / totals for each in (predicted, np.abs(misses)))
+    widths = np.maximum(widths, LEAST_WIDTH * widths.mean() or 1.0)
+    standardised = misses / np.interp(predicted, centres, widths)
+    shapes = []
+    for start, stop in zip(starts, [*starts[1:], len(y)], strict=True):
+        size = min(max(stop - start, ROWS_FOR_A_SHAPE), len(y))
+        first = np.clip((start + stop - size) // 2, 0, len(y) - size)
+        shapes.append(_quantiles(standardised[first : first + size], weight[first : first + size]))
+    return Residuals(centres, np.array(shapes) * widths[:, None], _effective_rows(weight), bool(y.min() >= 0))

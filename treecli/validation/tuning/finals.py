@@ -1,0 +1,82 @@
+"""From trials to a model: fitting the best at full strength, and measuring the winner on rows kept from them."""
+
+import math
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from treecli.config.schema import Config
+from treecli.config.space import Values, with_values
+from treecli.data.dataset import Dataset
+from treecli.data.splits import Split, make_holdout, units
+from treecli.metrics import find_metric
+from treecli.models.base import Fit, Training
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.executor import OutOfTime, until
+from treecli.runtime.random import derive_seed
+from treecli.validation.fitting import fit_family
+
+SEALED_SHARE = 0.2
+MOST_SEALED_ROWS = 20_000
+BLOCKS = 20
+
+
+def seal_rows(training: Training) -> Split:
+    """The rows for the trials, and those that they never see; none if there are validation rows to play that part."""
+    data = training.data
+    if training.valid is not None:
+        return Split(np.arange(len(data)), np.arange(0))
+    if data.fold is not None and len(np.unique(data.fold)) > 2:  # the user's folds may keep related rows together
+        is_last = data.fold == data.fold.max()
+        return Split(np.flatnonzero(~is_last), np.flatnonzero(is_last))
+    return make_holdout(data, min(SEALED_SHARE, MOST_SEALED_ROWS / len(data)), derive_seed(training.seed, "sealed"))
+
+
+def full_config(config: Config, values: Values) -> Config:
+    """What a trial stands for. A choice that the family would rather blend is left to it, unless the user listed it."""
+    blended = () if config.tune.space else config.model.blends
+    return replace(config, model=with_values(config.model, {k: v for k, v in values.items() if k not in blended}))
+
+
+class Finalist(NamedTuple):
+    trial: int
+    config: Config
+    fit: Fit  # to all the training rows
+    seconds: float
+
+
+def fit_finalist(training: Training, trial: int, config: Config, deadline: float = math.inf) -> Finalist | None:
+    """None if time runs out."""
+    started = time.perf_counter()
+    with suppress(OutOfTime), until(deadline):
+        return Finalist(trial, config, fit_family(config, training), time.perf_counter() - started)
+    return None
+
+
+class Judge:
+    """Compares finalists by their own held-out predictions of the rows that the trials were allowed."""
+
+    def __init__(self, data: Dataset, open_rows: Ints, champion: Finalist) -> None:
+        self.data, self.metric = data, find_metric(data.schema.target, champion.config.cv.metric)
+        held = champion.fit.held_out
+        self.rows = open_rows[:0] if held is None else open_rows[np.isfinite(held.predicted[open_rows, 0])]
+
+    @property
+    def is_able(self) -> bool:
+        return len(self.rows) >= 2 * BLOCKS
+
+    def loss(self, finalist: Finalist, rows: Ints | None = None) -> float:
+        rows = self.rows if rows is None else rows
+        assert finalist.fit.held_out
+        return self.metric.loss(self.data.y[rows], finalist.fit.held_out.predicted[rows], self.data.weight[rows])
+
+    def is_clearly_better(self, challenger: Finalist, champion: Finalist) -> bool:
+        """By a standard error, since these same rows picked the challenger. The error is the jackknife's, over
+        blocks of whole groups."""
+        block = np.unique(units(self.data)[self.rows], return_inverse=True)[1] % BLOCKS
+        parts = [self.rows[block != left_out] for left_out in np.unique(block)] if block.any() else [self.rows]
+        gains: Floats = np.array([self.loss(champion, rows) - self.loss(challenger, rows) for rows in parts])
+        return self.loss(champion) - self.loss(challenger) > gains.std() * math.sqrt(len(gains) - 1)

@@ -1,0 +1,173 @@
+"""A whole search, from the rows to the model."""
+
+import dataclasses
+import hashlib
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from treecli.config.resolve import as_document, with_data
+from treecli.config.schema import Config
+from treecli.config.space import Values, search_space
+from treecli.data.dataset import Dataset
+from treecli.models.assessment import Assessment, assess, error_costs
+from treecli.models.model import Model
+from treecli.runtime.errors import UserError, counted
+from treecli.runtime.progress import note, task, warn
+from treecli.validation.fitting import check_scoring, finish_model, fold_cutoff, plan_training, refit
+from treecli.validation.tuning.clock import Clock
+from treecli.validation.tuning.finals import Finalist, Judge, fit_finalist, full_config, seal_rows
+from treecli.validation.tuning.proposals import Proposer
+from treecli.validation.tuning.race import race
+from treecli.validation.tuning.records import Progress, Trial, ranked
+from treecli.validation.tuning.result import Tuning
+from treecli.validation.tuning.scoring import Heat, Score, lay_course, run_heat, trial_config
+
+WARM_UP_ROWS = 100
+CHALLENGERS = 2
+
+
+class Sitting(NamedTuple):
+    """One stretch of work on a search."""
+
+    started: float  # by time.time()
+    earlier: Progress | None = None
+    save: Callable[[Progress], None] | None = None  # called after each batch of trials
+
+
+def _digest(data: Dataset, config: Config) -> str:
+    """The limits may change between sittings, and the files may move."""
+    document = as_document(with_data(config, path=None, valid=None))
+    document["tune"] |= {"trials": None, "time_limit": None}
+    digest = hashlib.sha256(msgspec.json.encode(document, order="sorted"))
+    for array in data.row_hashes(), data.weight, data.offset, data.group, data.time, data.fold:
+        digest.update(b"" if array is None else array.tobytes())
+    return digest.hexdigest()
+
+
+class Search:
+    def __init__(self, data: Dataset, config: Config, valid: Dataset | None, sitting: Sitting) -> None:
+        check_scoring(data, config)
+        self.config, self.sitting, self.fingerprint = config, sitting, data.fingerprint()
+        self.training = plan_training(data, config, valid)
+        self.split = seal_rows(self.training)
+        self.open_rows = self.training.data.take(self.split.train)
+        self.space, self.digest = search_space(config), _digest(self.open_rows, config)
+        if sitting.earlier and sitting.earlier.digest != self.digest:
+            raise UserError("The data or settings differ from those of the search to resume. Start a new one.")
+        self.course, searched = lay_course(self.open_rows, config, self.space)
+        self.proposer = Proposer(self.course.config, searched)
+        self.trials = list(sitting.earlier.trials) if sitting.earlier else []
+        self.clock = Clock.start(config, sitting.started)
+        self.final_losses: dict[int, float] = {}
+
+    def run(self) -> Tuning:
+        opening = self.trials[0].values if self.trials else self.proposer.batch([])[0]
+        is_quickened = trial_config(self.course.config, opening) != full_config(self.course.config, opening)
+        wants_play_off = is_quickened and not self.config.tune.space
+        first = self._fit_opening(opening, is_quickened) if self.clock.is_limited or wants_play_off else None
+        self._run_trials()
+        judge = Judge(self.training.data, self.split.train, first) if first and wants_play_off else None
+        winner = self._play_off(first, judge) if first and judge and judge.is_able else self._fit_best(first)
+        model = finish_model(winner.fit, self.training, winner.config, self.fingerprint)
+        return Tuning(
+            self._measured(model), winner.config, winner.trial, self.space, self._progress(), self.final_losses
+        )
+
+    def _progress(self) -> Progress:
+        return Progress(self.digest, len(self.course.folds), list(self.trials))
+
+    def _fit_opening(self, values: Values, is_quickened: bool) -> Finalist:
+        """The first trial's model. It is there to fall back on, and tells how long a fit takes."""
+        clock, config = self.clock, full_config(self.course.config, values)
+        if clock.is_limited:
+            with suppress(UserError):  # compiling must not pass for a fit's time
+                sample = np.arange(0, len(self.open_rows), len(self.open_rows) // WARM_UP_ROWS + 1)
+                refit(trial_config(self.course.config, values), self.open_rows.take(sample))
+            score = run_heat(self.course, Heat(values, 0, math.inf)) if is_quickened else None
+            clock.one_fold = score.seconds if isinstance(score, Score) else 0.0
+        note("Fitting the first trial's model, to compare with and to fall back on.")
+        first = fit_finalist(self.training, 1, config, clock.end - clock.quick_fit if is_quickened else math.inf)
+        if first is None:
+            warn(f"--time-limit is too short for one whole {config.model.family} fit, so this is a lighter model.")
+            first = fit_finalist(self.training, 1, trial_config(self.course.config, values))
+            clock.end = 0.0
+        assert first
+        clock.full_fit, clock.one_fold = first.seconds, clock.one_fold or first.seconds
+        return first
+
+    def _choose_folds(self) -> None:
+        """Fewer folds buy more trials, but only a search that time alone ends may depend on the clock."""
+        tune, folds = self.config.tune, self.course.folds
+        if self.sitting.earlier and self.trials:
+            folds = folds[: self.sitting.earlier.folds]
+        elif tune.time_limit and tune.method == "tpe" and not (tune.trials or tune.all_folds):
+            folds = folds[: self.clock.affordable_folds(len(folds))]
+        where = "out of bag" if folds[0][1] is None else f"on {counted(len(folds), 'fold')}"
+        sealed = f"; {len(self.split.test):,} more are kept from them" if len(self.split.test) else ""
+        note(f"Trials are scored {where} of {counted(len(self.open_rows), 'row')}{sealed}.")
+        self.course = self.course._replace(folds=folds)
+
+    def _run_trials(self) -> None:
+        self._choose_folds()
+        most, trials = self.proposer.most, self.trials
+        with task("Trials", None if self.clock.is_limited or most == math.inf else most - len(trials)) as advance:
+            while time.time() < (deadline := self.clock.search_deadline(trials)):
+                if not (finished := race(self.course, self.proposer.batch(trials), trials, deadline)):
+                    break
+                trials += finished
+                if self.sitting.save:
+                    self.sitting.save(self._progress())
+                advance(len(finished))
+        if failed := [trial for trial in trials if trial.state == "failed"]:
+            warn(f"{counted(len(failed), 'trial')} failed. The first: {failed[0].problem}")
+        if len(trials) < min(2, most) and self.clock.is_limited:
+            warn("--time-limit left no time to compare trials, so this model is not tuned.")
+
+    def _fit_in_time(self, trial: Trial) -> Finalist | None:
+        seconds = self.clock.fit_seconds(trial, self.trials)
+        deadline = self.clock.finals_deadline(seconds)
+        if time.time() + seconds / 2 > deadline:
+            return None
+        note(f"Fitting the model of trial {trial.number}.")
+        return fit_finalist(self.training, trial.number, full_config(self.config, trial.chosen), deadline)
+
+    def _fit_best(self, first: Finalist | None) -> Finalist:
+        for place, trial in enumerate(ranked(self.trials)):
+            is_fitted = first and full_config(self.config, trial.chosen) == first.config
+            if found := first if is_fitted else self._fit_in_time(trial):
+                if place:
+                    warn(f"There was no time to fit the best trial's model, so this is that of trial {trial.number}.")
+                return found
+        assert first
+        return first
+
+    def _play_off(self, defaults: Finalist, judge: Judge) -> Finalist:
+        """Trials only stand in for their models, so the best few meet the defaults at full strength."""
+        winner, self.final_losses[1] = defaults, judge.loss(defaults)
+        for trial in [trial for trial in ranked(self.trials) if trial.number > 1][:CHALLENGERS]:
+            if challenger := self._fit_in_time(trial):
+                self.final_losses[trial.number] = loss = judge.loss(challenger)
+                if loss < self.final_losses[winner.trial] and judge.is_clearly_better(challenger, defaults):
+                    winner = challenger
+        return winner
+
+    def _measured(self, model: Model) -> Model:
+        """The search has seen the rows behind the model's own held-out error, so a fairer one goes before it."""
+        if not len(self.split.test) or len(self.trials) < 1 + self.clock.is_limited:
+            return model
+        return dataclasses.replace(model, assessments=(self._sealed_error(model.config), *model.assessments))
+
+    def _sealed_error(self, config: Config) -> Assessment:
+        if time.time() + self.clock.full_fit > self.clock.end and trial_config(config, {}) != config:
+            note("For want of time, the test error is that of a lighter fit, and so a little pessimistic.")
+            config = trial_config(config, {})
+        fit, sealed = refit(config, self.open_rows), self.training.data.take(self.split.test)
+        costs = error_costs(sealed.schema.target, config.cv.costs)
+        cutoff = fold_cutoff(fit, self.open_rows, config, costs) if costs else None
+        return assess("test", sealed, fit.predictor.predict(sealed.x, sealed.offset), cutoff, costs)
