@@ -4,10 +4,12 @@ Vectors take + - * / and comparisons, with each other or with numbers; a compari
 take &. LLVM maps them onto whatever registers the processor has, with the same results on all.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,9 +18,17 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from treecli.runtime.intrinsics import INT32, item_pointer
 
 WIDTH = 8
+CACHE_LINE = 64
 DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 
 Vector = Any
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector lies across two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + CACHE_LINE, dtype=np.uint8)
+    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 class VectorType(types.Type):

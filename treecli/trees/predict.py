@@ -1,7 +1,7 @@
 """Sending rows through an ensemble.
 
 Rows go through one tree at a time in lockstep, a level for all of them before the next. No step then waits
-for the one before it, and none needs a branch.
+for the one before it, and none needs a branch. Many rows and small trees go to the sieve instead.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,16 @@ import numpy as np
 
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import run_blocks, thread_count
+from treecli.runtime.intrinsics import prefetch
 from treecli.runtime.kernel import helper, inline, kernel
-from treecli.trees.ensemble import Ensemble, goes_right
+from treecli.trees.ensemble import Ensemble, Node, Nodes, Ranks, goes_right, split_value, value_goes_right
+from treecli.trees.sieve import BLOCK, make_scratch, make_sieve, sift, suits_sieve
 
 LANES = 128  # rows in lockstep
 LOCKSTEP_LEVELS = 8  # deeper than this, rows that have arrived are set aside
+LARGE_TREE = 4096  # nodes
+NODES_PER_ROW = 32  # with fewer rows than this gives, most of a large tree is never visited
+FEW_COLUMNS = 48
 STEPS_PER_CALL = 1 << 24  # row-trees, so that a call ends soon enough for Ctrl-C
 
 
@@ -23,62 +28,111 @@ class Lanes(NamedTuple):
 
     at: np.ndarray  # each lane's node, counted from the tree's root
     moving: np.ndarray  # the lanes that have not arrived
+    at_levels: np.ndarray  # those of them that are at a category's split
+    values: Floats  # what each lane's node compares
 
 
 def make_lanes() -> Lanes:
-    return Lanes(np.empty(LANES, dtype=np.uint32), np.empty(LANES, dtype=np.uint32))
+    at, moving, at_levels = np.empty((3, LANES), dtype=np.uint32)
+    return Lanes(at, moving, at_levels, np.empty(LANES))
 
 
 @inline
-def _step(trees: Ensemble, root: np.uint64, at: np.uint32, x: Floats, row: np.uint64, plain: bool) -> np.uint32:
-    node = trees.nodes[root + at]
-    if plain:
-        return node["left"] + np.uint32(x[node["feature"], row] >= node["threshold"])
-    return node["left"] + np.uint32(goes_right(trees, root + at, x, row))
+def _child(node: Node, value: float, plain: bool) -> np.uint32:
+    return node["left"] + np.uint32(value >= node["threshold"] if plain else value_goes_right(node, value))
 
 
 @inline
-def _descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
-    root, first_row, at = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at
-    for lane in range(np.uint64(count)):
-        at[lane] = _step(trees, root, np.uint32(0), x, first_row + lane, plain)
-    for _ in range(1, min(trees.depths[tree], LOCKSTEP_LEVELS)):
-        for lane in range(np.uint64(count)):
-            at[lane] = _step(trees, root, at[lane], x, first_row + lane, plain)
+def _descend_together(nodes: Nodes, levels: int, x: Floats, rows: tuple[int, int], at: np.ndarray, plain: bool) -> None:
+    """The first levels of a tree of numeric splits."""
+    first, count = np.uint64(rows[0]), np.uint64(rows[1])
+    for lane in range(count):
+        at[lane] = _child(nodes[0], x[nodes[0]["feature"], first + lane], plain)
+    for _ in range(1, levels):
+        for lane in range(count):
+            node = nodes[at[lane]]
+            at[lane] = _child(node, x[node["feature"], first + lane], plain)
+
+
+@inline
+def _look_up_values(
+    nodes: Nodes, level_ranks: Ranks, x: Floats, first: np.uint64, active: np.uint64, lanes: Lanes
+) -> None:
+    """Lanes at categories are listed and then dealt with together: a branch on the kind is a coin toss."""
+    listed = np.uint64(0)
+    for position in range(active):
+        lane = lanes.moving[position]
+        node = nodes[lanes.at[lane]]
+        lanes.values[lane], lanes.at_levels[listed] = x[node["feature"], first + lane], lane
+        listed += np.uint64(node["by_level"])
+    for position in range(listed):
+        lane = lanes.at_levels[position]
+        lanes.values[lane] = split_value(nodes[lanes.at[lane]], level_ranks, lanes.values[lane])
 
 
 @inline
 def _descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
-    root, first_row, at, moving = np.uint64(trees.starts[tree]), np.uint64(first), lanes.at, lanes.moving
-    active = np.uint64(count)
+    nodes, first_row, active = trees.nodes[trees.starts[tree] :], np.uint64(first), np.uint64(count)
+    has_levels = not plain and len(trees.level_ranks) > 0
     while active:
+        if has_levels:
+            _look_up_values(nodes, trees.level_ranks, x, first_row, active, lanes)
         kept = np.uint64(0)
         for position in range(active):
-            lane = moving[position]
-            before = at[lane]
-            at[lane] = _step(trees, root, before, x, first_row + lane, plain)
-            moving[kept] = lane
-            kept += np.uint64(at[lane] != before)
+            lane = lanes.moving[position]
+            before = lanes.at[lane]
+            value = lanes.values[lane] if has_levels else x[nodes[before]["feature"], first_row + lane]
+            lanes.at[lane] = after = _child(nodes[before], value, plain)
+            prefetch(nodes, after)
+            lanes.moving[kept] = lane
+            kept += np.uint64(after != before)
         active = kept
+
+
+@inline
+def _fetch_ahead(trees: Ensemble, tree: int, x: Floats, first: int) -> None:
+    """A large tree and its rows are visited in an order that the processor cannot foresee."""
+    start, stop = trees.starts[tree], trees.starts[tree + 1]
+    if stop - start < LARGE_TREE:
+        return
+    if first == 0 and stop - start < NODES_PER_ROW * x.shape[1]:
+        for index in range(start, stop, 2):
+            prefetch(trees.nodes, index)
+    if len(x) <= FEW_COLUMNS:
+        for column in range(len(x)):
+            for row in range(first + LANES, first + 2 * LANES, 8):
+                prefetch(x, column * x.shape[1] + row)
 
 
 @helper
 def descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
     """Like `descend`, for the first `count` lanes of `lanes.moving`, each from where it is."""
-    if plain:
-        _descend_moving(trees, tree, x, first, count, lanes, True)
+    _fetch_ahead(trees, tree, x, first)
+    if plain:  # a constant lets the compiler drop the general rule from this copy of the loops
+        _descend_moving(trees, tree, x, first, count, lanes, np.bool_(True))
+    elif not len(trees.surrogates):
+        _descend_moving(trees, tree, x, first, count, lanes, np.bool_(False))
     else:
-        _descend_moving(trees, tree, x, first, count, lanes, False)
+        root = trees.starts[tree]
+        for lane in lanes.moving[:count]:
+            while trees.nodes[root + lanes.at[lane]]["left"] != lanes.at[lane]:
+                at = root + lanes.at[lane]
+                lanes.at[lane] = trees.nodes[at]["left"] + goes_right(trees, at, x, first + lane)
 
 
 @helper
 def descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes: Lanes, plain: bool) -> None:
     """Leave in `lanes.at` the leaves that `count` rows reach. `plain` promises numeric splits and no NaN."""
-    if plain:  # a constant lets the compiler drop the general rule from this copy of the loops
-        _descend(trees, tree, x, first, count, lanes, True)
+    nodes, levels = trees.nodes[trees.starts[tree] :], min(trees.depths[tree], LOCKSTEP_LEVELS)
+    if plain:
+        _descend_together(nodes, levels, x, (first, count), lanes.at, np.bool_(True))
+    elif not (len(trees.level_ranks) or len(trees.surrogates)):
+        _descend_together(nodes, levels, x, (first, count), lanes.at, np.bool_(False))
     else:
-        _descend(trees, tree, x, first, count, lanes, False)
-    if trees.depths[tree] > LOCKSTEP_LEVELS:
+        levels = 0
+        for lane in range(count):
+            lanes.at[lane] = 0
+    if trees.depths[tree] > levels:
         for lane in range(count):
             lanes.moving[lane] = lane
         descend_moving(trees, tree, x, first, count, lanes, plain)
@@ -131,7 +185,7 @@ def _find_leaves(trees: Ensemble, x: Floats, start: int, lanes: Lanes, leaves: I
 def _block_size(trees: Ensemble, rows: int) -> int:
     """Small trees leave the cache to the rows; large ones must serve many rows once they are in it."""
     count = max(len(trees.depths), 1)
-    wanted = min(max(len(trees.nodes) // count // 2, 512), STEPS_PER_CALL // count)
+    wanted = min(max(len(trees.nodes) // count // 4, 512), STEPS_PER_CALL // count)
     return max(min(wanted, -(-rows // thread_count())), LANES)
 
 
@@ -155,9 +209,22 @@ def weighted_median(votes: Floats, weights: Floats) -> Floats:
     return votes[rows, order[rows, middle]]
 
 
+def _sift_all(trees: Ensemble, x: Floats, scores: Floats) -> None:
+    sieve = make_sieve(trees, x)
+
+    def score(start: int, stop: int) -> None:
+        sift(trees, sieve, x, start, make_scratch(sieve, trees.values.shape[1]), scores[start:stop])
+
+    wanted = min(STEPS_PER_CALL // len(trees.depths), len(scores) // (4 * thread_count()))
+    run_blocks(score, len(scores), (wanted // BLOCK + 1) * BLOCK)
+
+
 def predict(trees: Ensemble, x: Floats) -> Floats:
     """[row, output]: the ensemble's scores for `x[column, row]`."""
     scores = np.tile(trees.base, (x.shape[1], 1))
+    if suits_sieve(trees, x):
+        _sift_all(trees, np.ascontiguousarray(x), scores)
+        return scores
 
     def score(start: int, stop: int) -> None:
         block = np.ascontiguousarray(x[:, start:stop])

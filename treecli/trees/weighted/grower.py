@@ -9,7 +9,7 @@ from treecli.data.binning import bin_columns
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Floats, Words
 from treecli.runtime.executor import checkpoint
-from treecli.runtime.vectors import WIDTH
+from treecli.runtime.vectors import WIDTH, aligned_zeros
 from treecli.trees.ensemble import NODE, Ensemble, make_ensemble
 from treecli.trees.weighted.growth import grow
 from treecli.trees.weighted.state import (
@@ -26,7 +26,6 @@ from treecli.trees.weighted.state import (
     Work,
 )
 
-CACHE_LINE = 64
 LEAST_WEIGHT = 1e-60  # relative to the greatest; scores multiply three weights
 
 
@@ -62,13 +61,6 @@ def prepare(data: Dataset, max_bins: int) -> Prepared:
     return data.derived(("weighted trees", max_bins), lambda: _prepare(data, max_bins))
 
 
-def _vectors(count: int) -> Floats:
-    """Zeros [count, lane], with no vector across two cache lines."""
-    room = np.zeros((count + 1) * WIDTH)
-    start = -room.ctypes.data % CACHE_LINE // room.itemsize
-    return room[start : start + count * WIDTH].reshape(count, WIDTH)
-
-
 def _scratch(table: Table) -> tuple[Work, Search, Levels]:
     (columns, rows), classes = table.x.shape, table.class_count
     cuts, most_levels = MOST_CELLS + 1, table.bins.level_counts.max()
@@ -85,11 +77,11 @@ def _scratch(table: Table) -> tuple[Work, Search, Levels]:
         counts=np.empty(rows),
         responses=np.empty(rows),
         class_ends=np.empty(classes + 1, dtype=np.int64),
-        limits=_vectors(cuts),
-        cells=_vectors(cuts),
-        sums=_vectors(cuts),
-        left_weights=_vectors(cuts),
-        squares=_vectors(4 * cuts),
+        limits=aligned_zeros((cuts, WIDTH)),
+        cells=aligned_zeros((cuts, WIDTH)),
+        sums=aligned_zeros((cuts, WIDTH)),
+        left_weights=aligned_zeros((cuts, WIDTH)),
+        squares=aligned_zeros((4 * cuts, WIDTH)),
         columns=np.empty(columns, dtype=np.int64),
     )
     levels = Levels(
