@@ -141,6 +141,13 @@ def test_many_levels_are_learned(levels, rows):
     assert quick(frame, holdout=0.2, burn=400).metrics["value"][0] < 1.25  # 2.24 without them, 1 at best
 
 
+def test_both_the_tail_and_the_bulk_of_a_skewed_column_are_resolved():
+    x = np.random.default_rng(0).lognormal(0, 2, 4000)
+    for y in (x, np.log(x)):
+        frame = pd.DataFrame({"x": np.append(x, [np.inf, -np.inf]), "y": np.append(y, [y.max(), y.min()])})
+        assert quick(frame, trees=100, burn=400).metrics["value"][0] < 0.1 * y.std()
+
+
 def test_many_levels_of_noise_do_not_shrink_sigma():
     assert quick(many_levels(1000, 3000, effect=0)).predictor.kept_trace.mean() == pytest.approx(1, abs=0.04)
 

@@ -1,9 +1,8 @@
 """Columns as bytes, and the way back from bytes to thresholds and levels.
 
-Numbers fall into bins of about equal counts. A category's levels each have a code, and rules name subsets of
-them. With more levels than a word has bits a random walk would never find the good subsets, so such levels are
-ordered by their mean target and binned like numbers. A training row is then placed by the other folds' means:
-its own target must not vouch for it.
+Numbers fall into bins. A category's levels each have a code, and rules name subsets of them. With more levels than
+a word has bits a random walk would never find the good subsets, so such levels are ordered by their mean target and
+binned like numbers. A training row is then placed by the other folds' means: its own target must not vouch for it.
 """
 
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from treecli.runtime.layout import aligned_zeros, starts_of
 from treecli.runtime.random import derive_seed
 
 MOST_SUBSET_LEVELS = WIDTH - 1
+EVENLY_SPACED_SHARE = 2 / 3
 ORDERING_FOLDS = 10
 SMOOTHING_RANGE = (0.5, 1000.0)  # in rows
 
@@ -44,9 +44,21 @@ class _Coded(NamedTuple):
     by_subset: bool = False
 
 
+def _cuts_by_count(ordered: Floats, bins: int) -> Floats:
+    lowest, highest, cuts = np.full((3, bins + 1), np.nan)
+    return cuts[1 : choose_bins(ordered, lowest, highest, cuts)]
+
+
 def _choose_cuts(values: Floats, max_bins: int) -> Floats:
-    ordered, (lowest, highest, cuts) = np.sort(values), np.full((3, max_bins + 1), np.nan)
-    return cuts[1 : choose_bins(ordered[: np.searchsorted(ordered, np.nan)], lowest, highest, cuts)]
+    """Evenly spaced cuts follow a long tail and bridge gaps; cuts by count resolve the crowded stretches."""
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    if np.count_nonzero(ordered[1:] != ordered[:-1]) < max_bins:
+        return _cuts_by_count(ordered, max_bins)
+    finite, spaced = ordered[np.isfinite(ordered)], int(max_bins * EVENLY_SPACED_SHARE)
+    shares = np.arange(1, spaced + 1) / (spaced + 1)
+    even = finite[:1] * (1 - shares) + finite[-1:] * shares if len(finite) else finite
+    return np.union1d(_cuts_by_count(ordered, max_bins - spaced), even)
 
 
 def _bin(values: Floats, cuts: Floats) -> Bytes:
