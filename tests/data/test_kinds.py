@@ -75,6 +75,7 @@ def test_a_word_is_named_among_few_numbers_and_when_it_is_common(saved):
         (["4WD", "2WD"], ("2WD", "4WD")),
         (["3.9.12", "3.11.7"], ("3.9.12", "3.11.7")),
         (["10-19", "0-9"], ("0-9", "10-19")),
+        (["50-", "55-"], ("50-", "55-")),
         (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
         (["Male", "Male", "male", " Male ", "Male."], ("Male",)),
         (["caf\xe9", "cafe\u0301"], ("caf\xe9",)),

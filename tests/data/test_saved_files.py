@@ -40,6 +40,7 @@ SAME = {
     "cr": CLEAN.replace("\n", "\r"),
     "doubled returns": CLEAN.replace("\n", "\r\r\n"),
     "no last line end": CLEAN.rstrip("\n"),
+    "end-of-file mark": CLEAN + "\x1a",
     "spaces": with_cells(lambda cell: f" {cell} "),
     "spaces before quotes": with_cells(lambda cell: f'"{cell}"', ", "),
     "all quoted": with_cells(lambda cell: f'"{cell}"'),
@@ -107,6 +108,10 @@ def test_a_file_without_a_header_keeps_its_first_row(saved):
     data = train(saved(joined(*rows)), "5")
     assert (len(data), data.schema.names, data.x[0, 0]) == (150, ["1", "2", "3", "4"], 5.1)
     np.testing.assert_array_equal(score(saved("5.1,3.5,1.4,0.2\n"), data.schema), data.x[:, :1])
+
+
+def test_a_sparse_first_row_is_no_title(saved):
+    assert len(train(saved("0.5,,,\n1.5,2,4,8\n2.5,6,1,1\n"), "1")) == 3
 
 
 def test_columns_without_names_never_shift(saved):

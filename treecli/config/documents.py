@@ -1,5 +1,6 @@
 """YAML as text. Every scalar stays a string until the schema types it, so a column may be called `no`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,13 @@ MAX_CHARACTERS = 10_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # counted with aliases expanded
 NULLS = ("", "~", "null", "Null", "NULL")
+# Text copied from a web page has no-break spaces in its indents and after its colons and dashes.
+PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=[:-])\xa0[ \xa0]*", re.MULTILINE)
+ADVICE = {
+    "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the ``` lines around the config",
+    "mapping values are not allowed": "check the indents and the space after each colon, here and a line above",
+}
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -48,12 +56,12 @@ class _TextLoader(yaml.BaseLoader):
 
 def parse_yaml(text: str, source: str) -> Any:
     try:
-        loader = _TextLoader(text)
+        loader = _TextLoader(PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text))
         node = loader.get_single_node()
         return None if node is None else loader.build(node)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        problem = next((advice for sign, advice in ADVICE.items() if sign in str(error.problem)), error.problem)
         raise UserError(f"{source}, line {line}: {problem}.") from None
     except yaml.YAMLError:
         raise UserError(f"{source} is not YAML: it holds control characters. Save it as UTF-8 text.") from None

@@ -50,6 +50,7 @@ class Cutter:
         sep = re.escape(dialect.sep.encode())
         inner = rb"[^%b\r\n%b]" % (sep, b" " if dialect.spaced else b"")
         self._closed = re.compile(rb'(?:[^"]++|(?<=%b)"|"[^"]*+(?:""[^"]*+)*+")*+' % inner)
+        self._strict = re.compile(rb'(?:[^"]++|(?<=%b)"|"[^"]*+(?:""[^"]*+)*+"(?=[%b\r\n]))*+' % (inner, sep))
         # Whatever came before, the text after `x",` is outside quotes; scanning can start there.
         self._outside = re.compile(rb'(?<=%b)(?<!")"[%b\r\n]' % (inner, sep))
 
@@ -60,6 +61,10 @@ class Cutter:
         anchor = self._outside.search(data, max(0, end - TAIL_BYTES), end)
         stop = self._closed.match(data, anchor.end() if anchor else 0, end).end()  # type: ignore[union-attr]
         return stop if stop < end else None
+
+    def has_only_whole_quotes(self, data: bytearray) -> bool:
+        """Whether every closing quote ends its cell."""
+        return bool(self._strict.fullmatch(data))
 
     def last_record_end(self, data: bytearray) -> int:
         end = len(data) - data.endswith(b"\r")  # its line feed may be yet to come
@@ -78,6 +83,8 @@ def _without_footer(data: bytearray, count: int, dialect: Dialect) -> bytearray:
         text = text.rstrip(b' \t\r\n"' + dialect.sep.encode())
         return text[: max(text.rfind(b"\n"), text.rfind(b"\r")) + 1]
 
+    if data.endswith(b"\x1a"):  # how DOS marked the end of a file
+        data = data[:-1]
     if data[-20:].rstrip().endswith((b"\n```", b"\r```")):
         data = before_last_line(data)
     for _ in range(count):

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +53,7 @@ YEAR_MONTH = re.compile(r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)", FLAGS)
 
 Readings = tuple[float, ...]  # under each of ORDERS; NaN where that order makes no sense
 UNREAD: Readings = (math.nan,) * len(ORDERS)
+_KNOWN_READINGS: WeakKeyDictionary[Text, dict[DateOrder, Floats]] = WeakKeyDictionary()
 
 
 def _days(year: str, month: str, day: str) -> float:
@@ -120,8 +122,10 @@ def _iso_dates(text: Text) -> Floats | None:
 
 
 def _readings(text: Text) -> dict[DateOrder, Floats]:
-    readings = np.array(list(map(read_date, text.words)), dtype=np.float64).reshape(-1, len(ORDERS))
-    return dict(zip(ORDERS, readings.T, strict=True))
+    if text not in _KNOWN_READINGS:
+        readings = np.array(list(map(read_date, text.words)), dtype=np.float64).reshape(-1, len(ORDERS))
+        _KNOWN_READINGS[text] = dict(zip(ORDERS, readings.T, strict=True))
+    return _KNOWN_READINGS[text]
 
 
 def _likeliest(text: Text, readings: dict[DateOrder, Floats]) -> list[DateOrder]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from treecli.config.schema import Reading
 from treecli.data.blocks import Block, Blocks, count_line_ends, drop_lines, too_long
 from treecli.data.cells import Cells, Located, Numbers, Places, is_all_missing, join_text, spell_numbers
-from treecli.data.layout import MAX_LINE_BYTES, NO_SEPARATOR, Layout, find_layout
+from treecli.data.layout import MAX_LINE_BYTES, NO_SEPARATOR, VALUE, Layout, find_layout
 from treecli.data.margins import refuse_totals_row, refuse_units_row
 from treecli.data.notation import Notation
 from treecli.data.numbers import decimal_shown_by
@@ -79,6 +79,8 @@ def _header(layout: Layout, label: str, reading: Reading) -> Header:
     header = make_header(label, layout.names, reading.number_duplicates)
     if len(layout.names) == 1:
         return header._replace(hint="It was read as one column; --sep names the separator.")
+    if any(map(VALUE.fullmatch, layout.names[:100])):
+        return header._replace(hint=f"If line {layout.header_line} is data and not a header, give --no-header.")
     if layout.header_line > 1:
         return header._replace(hint=f"Line {layout.header_line} was taken as the header; --skip-rows moves it.")
     return header

@@ -18,6 +18,7 @@ FEW_VALUES = 10  # so few distinct numbers beside a word may be labels: 0, 1, 2,
 VALUES_PER_STRAY = 5  # fewer distinct numbers than this for each distinct word make codes, such as tickets
 RARE_SHARE = 0.01
 CODE = re.compile(r"0\d+")
+FRACTION = re.compile(r"-?\d*[.,]\d+")
 DIGIT = re.compile(r"\d|^[+-]?inf(inity)?$", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
@@ -47,16 +48,18 @@ def _is_spoiled(attempt: Attempt) -> bool:
     return all(SPREADSHEET_ERROR.fullmatch(text.words[at]) for at in np.flatnonzero(attempt.unread))
 
 
-def has_codes(text: Text) -> bool:
-    """Leading zeros, as in postcodes, mark digits that are not amounts."""
-    return any(map(CODE.fullmatch, text.words)) and not any(re.fullmatch(r"-?\d*[.,]\d+", word) for word in text.words)
+def _are_labels(text: Text) -> bool:
+    """Digits that are not amounts: postcodes with leading zeros, or the age bands 50-, 55-, 60-."""
+    if any(map(CODE.fullmatch, text.words)):
+        return not any(map(FRACTION.fullmatch, text.words))
+    return all(word.endswith("-") for word in text.words if word)
 
 
 def read_values(text: Text, notation: Notation, way_out: str) -> Attempt | None:
     """The column as numbers, dates or times; None if it holds labels; an error if it is a bit of each."""
     failed = []
     for attempt in _attempts(text, notation):
-        if attempt.kind == "number" and has_codes(text):
+        if attempt.kind == "number" and _are_labels(text):
             return None
         if not attempt.unread.any():
             return attempt

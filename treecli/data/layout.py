@@ -134,7 +134,7 @@ def _holds_only_names(record: Record, below: list[Record]) -> bool:
 
 def _holds_values(record: Record, below: list[Record]) -> bool:
     """Whether a line is one more row like those below. pandas' names 0, 1, 2, … are not."""
-    cells = [(column, cell) for column, cell in enumerate(record.cells) if cell not in GAPS]
+    cells = [(column, cell) for column, cell in enumerate(record.cells[:1000]) if cell not in GAPS]
     values = [cell for _, cell in cells if VALUE.fullmatch(cell)]
     counted = any(values == list(map(str, range(start, start + len(values)))) for start in (0, 1))
     if not values or (counted and len(values) == len(cells)):
@@ -154,7 +154,8 @@ def _top_of_table(sample: list[Record]) -> int:
         names_all = len(record.cells) > used[-1] and all(record.cells[column] for column in used[1:])
         if names_all and _holds_only_names(record, sample[index + 1 :]):
             return index
-        if top is None and (names_all or 2 * record.filled > len(used)):
+        is_sparse_row = len(record.cells) == width and _holds_values(record, sample[index + 1 :])
+        if top is None and (names_all or is_sparse_row or 2 * record.filled > len(used)):
             top = index
         if names_all:
             break

@@ -8,7 +8,7 @@ import numpy as np
 from treecli.data.cells import Cells, Numbers, Text, quoted
 from treecli.data.layout import VALUE, Layout
 from treecli.data.notation import MISSING_WORDS, Notation
-from treecli.data.numbers import read_numbers
+from treecli.data.numbers import read_number, read_numbers
 from treecli.data.table import Header, Table
 from treecli.runtime.errors import UserError
 
@@ -46,7 +46,7 @@ def refuse_units_row(layout: Layout, header: Header, columns: Sequence[int], not
 def _ends_in_sum(cells: Cells, notation: Notation) -> bool | None:
     """Whether the last number is the sum of those above; None if there is nothing to tell by."""
     if isinstance(cells, Text):
-        if not VALUE.fullmatch(cells.distinct[cells.codes[-1]].as_py()):
+        if np.isnan(read_number(cells.distinct[cells.codes[-1]].as_py())[:2]).all():
             return None
         cells = Numbers(cells.name, cells.places, [read_numbers(cells, notation).values[cells.codes]])
     values = cells.values()
@@ -69,7 +69,7 @@ def refuse_totals_row(table: Table, last_row: list[str], notation: Notation) -> 
     filled = [(position, cell) for position, cell in enumerate(last_row) if cell]
     is_labelled = any(SUMMARY.fullmatch(cell) and _is_lone_label(table, at) for at, cell in filled[:2])
     sums = 0
-    for cells in table.cells.values():
+    for cells in sorted(table.cells.values(), key=lambda cells: isinstance(cells, Text)):  # the cheap ones first
         is_sum = _ends_in_sum(cells, notation)
         if is_sum is False and not is_labelled:
             return

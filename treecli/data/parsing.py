@@ -1,7 +1,7 @@
 """A block of text as columns of untouched strings.
 
-A block in which every line is a row is parsed by Arrow or, if it is large enough to repay loading one, by a kernel.
-Any other block takes the slow road through Python's `csv` module, which can say what line a row is on.
+A regular block is parsed by Arrow or, if it is large enough to repay loading one, by a kernel. Any other block takes
+the slow road through Python's `csv` module, which can say what is wrong with which line.
 """
 
 import csv
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from treecli.data.blocks import Block, count_line_ends
+from treecli.data.blocks import Block, Cutter, count_line_ends
 from treecli.data.layout import Layout, records, split_lines
 from treecli.data.notation import Notation
 from treecli.data.scanning import Scanned, scan
@@ -80,11 +80,18 @@ class Parser:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
             columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-            is_regular = len(table) == block.line_count and all(_is_blank(c).all() for c in columns[self.width :])
-            if is_regular and (self.width > 1 or not _is_blank(columns[0]).any()):
-                lines = np.arange(len(table)) + block.first_line
-                return Parsed(columns[: self.width], lines, lines[:0], [])
+            spare_is_blank = all(_is_blank(strings).all() for strings in columns[self.width :])
+            if spare_is_blank and (self.width > 1 or not _is_blank(columns[0]).any()):
+                lines = self._lines(block, columns)
+                return None if lines is None else Parsed(columns[: self.width], lines, lines[:0], [])
         return None
+
+    def _lines(self, block: Block, columns: list[pa.StringArray]) -> Ints | None:
+        """Where each row starts; None unless all the block's lines are accounted for."""
+        heights = np.ones(len(columns[0]), dtype=np.int64)
+        if len(heights) < block.line_count and Cutter(self.dialect).has_only_whole_quotes(block.data):
+            heights += sum(pc.count_substring(strings, "\n").to_numpy() for strings in columns)
+        return block.first_line + np.cumsum(heights) - heights if heights.sum() == block.line_count else None
 
     def _slowly(self, block: Block) -> Parsed:
         text = list(split_lines(block.data.decode()))
