@@ -6,8 +6,6 @@ routes a row while the split's feature is unknown. A feature is credited with th
 
 from typing import NamedTuple
 
-import numpy as np
-
 from treecli.explain.contributions.quadrature import right_part
 from treecli.runtime.arrays import Bools, Floats, Ints, Words
 from treecli.runtime.kernel import helper, inline, kernel
