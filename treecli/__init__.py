@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from treecli.api.effects import effects as effects
+    from treecli.api.effects import pdp as pdp
+    from treecli.api.explaining import contributions as contributions
     from treecli.api.pruning import prune as prune
     from treecli.api.ranking import importance as importance
     from treecli.api.selecting import select as select
@@ -23,10 +26,13 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Model": "models.model",
+    "contributions": "api.explaining",
     "cv": "api.training",
+    "effects": "api.effects",
     "fit": "api.training",
     "importance": "api.ranking",
     "load": "models.model",
+    "pdp": "api.effects",
     "prune": "api.pruning",
     "select": "api.selecting",
     "show": "api.showing",

@@ -9,8 +9,10 @@ import treecli
 from treecli.cli.command import as_command
 from treecli.cli.cv import cv
 from treecli.cli.evaluate import evaluate
+from treecli.cli.explain import explain
 from treecli.cli.fit import fit
 from treecli.cli.importance import importance
+from treecli.cli.pdp import pdp
 from treecli.cli.predict import predict
 from treecli.cli.prune import prune
 from treecli.cli.show import show
@@ -21,8 +23,10 @@ COMMANDS = (
     cv,
     tune,
     importance,
+    pdp,
     predict,
     evaluate,
+    explain,
     show,
     prune,
 )

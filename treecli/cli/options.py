@@ -47,6 +47,13 @@ OutputFormat = Annotated[
 ]
 Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to copy to the output, as they are.")]
 Cutoff = Annotated[float | None, typer.Option(metavar="P", help="Predict the positive class from this probability up.")]
+Image = Annotated[Literal["png", "svg"], typer.Option(help="The pictures' format.")]
+Classes = Annotated[list[str] | None, typer.Option("--class", metavar="LABEL", help="Draw this class; repeatable.")]
+
+
+def feature_names(options: Iterable[str] | None, known: list[str]) -> list[str]:
+    """Like `names_in`, but a feature whose name holds a comma or a quote may be written as it is."""
+    return [name for option in options or () for name in ([option] if option in known else split_commas(option))]
 
 
 def names_in(options: Iterable[str] | None) -> list[str]:

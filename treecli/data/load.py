@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from treecli.config.schema import Config, Reading
@@ -14,7 +15,7 @@ from treecli.data.encoding import Encoder
 from treecli.data.frames import FrameReader, ParquetReader
 from treecli.data.notation import Notation
 from treecli.data.roles import Roles, kept_columns, scoring_roles
-from treecli.data.rows import companions, offsets, usable_rows
+from treecli.data.rows import companions, offsets, usable_rows, weighty_rows
 from treecli.data.schema import Schema
 from treecli.data.source import open_source
 from treecli.data.table import Reader, Request
@@ -80,13 +81,26 @@ def load_labelled(
     `splitting` names the group, time and fold columns, which are read if they are there.
     """
     wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
+    return _load_rows(source, schema, reading, wanted)
+
+
+def load_unlabelled(source: Source, schema: Schema, reading: Reading) -> Dataset:
+    """Encode the rows that have some weight, to average over. They need no target, and `y` is NaN."""
+    return _load_rows(source, schema, reading, {"weight": schema.weight, "offset": schema.offset})
+
+
+def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping[str, str | None]) -> Dataset:
     with _open(source, reading, schema.names, schema) as reader:
         roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
         (table,) = reader.tables(_scoring_request(roles, schema))
     if schema.weight and "weight" not in roles.special:
         warn(f"There is no column {schema.weight!r} in {reader.header.label}, so its rows count equally.")
-    table = usable_rows(table, roles.special, reader.notation, schema.target.classes)
-    y = encode_target(table.cells[roles.special["target"]], schema.target, reader.notation)
+    if "target" in wanted:
+        table = usable_rows(table, roles.special, reader.notation, schema.target.classes)
+        y = encode_target(table.cells[roles.special["target"]], schema.target, reader.notation)
+    else:
+        table = weighty_rows(table, roles.special, reader.notation)
+        y = np.full(len(table.rows), np.nan)
     encoder = Encoder(schema, reader.notation)
     extras = companions(table, roles.special, reader.notation)
     x = encoder.encode([table.cells[position] for position in roles.features], len(y))

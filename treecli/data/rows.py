@@ -21,9 +21,9 @@ def _only(table: Table, is_kept: Bools) -> Table:
     return table if is_kept.all() else table.take(np.flatnonzero(is_kept))
 
 
-def usable_rows(table: Table, special: dict[str, int], notation: Notation, classes: tuple[str, ...] = ()) -> Table:
-    """The rows that have some weight and a target."""
-    label, target = table.places.label, table.cells[special["target"]].name
+def weighty_rows(table: Table, special: dict[str, int], notation: Notation) -> Table:
+    """The rows that have some weight."""
+    label = table.places.label
     if not len(table.rows):
         raise UserError(f"There are no rows in {label}.")
     if "weight" in special:
@@ -33,6 +33,13 @@ def usable_rows(table: Table, special: dict[str, int], notation: Notation, class
         if not has_weight.all():
             note(f"Left out {counted((~has_weight).sum(), 'row')} of {label} with weight 0.")
         table = _only(table, has_weight)
+    return table
+
+
+def usable_rows(table: Table, special: dict[str, int], notation: Notation, classes: tuple[str, ...] = ()) -> Table:
+    """The rows that have some weight and a target."""
+    label, target = table.places.label, table.cells[special["target"]].name
+    table = weighty_rows(table, special, notation)
     is_labelled = has_label(table.cells[special["target"]], notation, classes)
     if not is_labelled.any():
         raise UserError(f"No row of {label} has a value for the target {target!r}.")

@@ -92,6 +92,15 @@ class Posterior(Protocol):
     def draws(self, x: Floats) -> Floats:
         """[row, draw]: the mean on the fitted scale, or the positive class's probability."""
 
+    def score_draws(self, x: Floats) -> Floats:
+        """[row, draw], on the additive scale."""
+
+    def part_reading(self, columns: list[int]) -> "Posterior":
+        """A quicker model, whose scores differ from this one's by what does not depend on these columns."""
+
+    def scores(self, x: Floats) -> Floats:
+        """[row, 1]: the mean of `score_draws`."""
+
     def interval(self, x: Floats, level: float, predictive: bool) -> Floats:
         """[row, 2]: limits for a new observation if `predictive`, else for what `draws` gives."""
 

@@ -9,7 +9,7 @@ from treecli.models.base import Additive, Predictor, TreePredictor
 from treecli.models.links import score_count
 from treecli.runtime.arrays import Floats
 
-SAMPLES = 64
+SAMPLES = 32
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,16 @@
 """Rows' predictions at every point of a grid, by the quickest exact way that a predictor allows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
 
+from treecli.data.dataset import Dataset
 from treecli.explain.dependence.grid import Grid
 from treecli.explain.dependence.walk import MOST_POINTS, NO_COLUMN, Plan, Queues, add_steps, make_plan
 from treecli.models.base import Posterior, Predictor, TreePredictor
-from treecli.models.links import apply_link
+from treecli.models.links import Link, apply_link
 from treecli.models.lookup import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import checkpoint
@@ -19,7 +21,8 @@ CELLS_AT_A_TIME = 1 << 19  # of overwritten rows
 STEPS_PER_CALL = 1 << 20  # row-trees
 
 Scorer = Callable[[Floats], Floats]  # from x[column, row] to scores [row, point, output]
-Curves = Callable[[Floats, Floats | None], Floats]  # from x and offsets to predictions [row, point, output]
+# From some rows to their predictions [row, point, output], and any weighted sums of their draws [point, draw].
+Curves = Callable[[Dataset], tuple[Floats, Floats | None]]
 
 
 def grid_points(grids: Sequence[Grid]) -> Floats:
@@ -101,25 +104,52 @@ def _table_scorer(predictor: Tabulated, grids: Sequence[Grid]) -> Scorer:
     return score
 
 
+def _posterior_scorer(predictor: Posterior, grids: Sequence[Grid]) -> Scorer:
+    part = predictor.part_reading([grid.position for grid in grids])
+    return lambda x: (predictor.scores(x) - part.scores(x))[:, None] + by_overwriting(part.scores, grids, x)
+
+
 def _scorer(predictor: Predictor, grids: Sequence[Grid]) -> Scorer | None:
-    if isinstance(predictor, Posterior) and predictor.link != "identity":
-        return None  # the mean of the draws' probabilities is no function of the mean score
+    if isinstance(predictor, Posterior):
+        return _posterior_scorer(predictor, grids)
     if isinstance(predictor, TreePredictor) and not (predictor.trees.by_median or len(predictor.trees.surrogates)):
         return _tree_scorer(predictor.trees, grids)
     return _table_scorer(predictor, grids) if isinstance(predictor, Tabulated) else None
 
 
-def make_curves(predictor: Predictor, grids: Sequence[Grid]) -> Curves:
-    """A function that gives what `predictor.predict` would, with the grids' columns overwritten."""
-    scorer = _scorer(predictor, grids)
+def _curves_of_scores(predictor: Predictor, grids: Sequence[Grid]) -> Curves:
+    scorer = _scorer(predictor, grids) or partial(by_overwriting, predictor.scores, grids)
 
-    def curves(x: Floats, offset: Floats | None) -> Floats:
-        def predict(copies: Floats) -> Floats:
-            return predictor.predict(copies, None if offset is None else np.resize(offset, copies.shape[1]))
-
-        if scorer is None:
-            return by_overwriting(predict, grids, x)
-        scores = scorer(x) if offset is None else scorer(x) + offset[:, None, None]
-        return apply_link(predictor.link, scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1)
+    def curves(rows: Dataset) -> tuple[Floats, None]:
+        scores = scorer(rows.x) if rows.offset is None else scorer(rows.x) + rows.offset[:, None, None]
+        return apply_link(predictor.link, scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1), None
 
     return curves
+
+
+def _curves_of_draws(predictor: Posterior, link: Link, grids: Sequence[Grid]) -> Curves:
+    columns = [grid.position for grid in grids]
+    part, points = predictor.part_reading(columns), grid_points(grids).T
+
+    def curves(rows: Dataset) -> tuple[Floats, Floats]:
+        rest, x, means, sums = predictor.score_draws(rows.x) - part.score_draws(rows.x), rows.x.copy(), [], []
+        for point in points:
+            checkpoint()
+            x[columns] = point[:, None]
+            draws = apply_link(link, (rest + part.score_draws(x)).reshape(-1, 1))[:, -1].reshape(rest.shape)
+            means.append(draws.mean(axis=1))
+            sums.append(np.einsum("r,rd->d", rows.weight, rows.schema.target.untransform(draws)))
+        mean = np.column_stack(means)
+        return np.stack([1 - mean, mean] if rows.schema.class_count else [mean], axis=2), np.array(sums)
+
+    return curves
+
+
+def make_curves(predictor: Predictor, grids: Sequence[Grid]) -> Curves:
+    """A function that gives what `predictor.predict` would, with the grids' columns overwritten.
+
+    Draws are visited for a curve's credible band, and wherever the prediction is their mean after a link.
+    """
+    if isinstance(predictor, Posterior) and (len(grids) == 1 or predictor.link != "identity"):
+        return _curves_of_draws(predictor, predictor.link, grids)
+    return _curves_of_scores(predictor, grids)

@@ -8,7 +8,7 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
-from treecli.explain.dependence.curves import by_overwriting, make_curves
+from treecli.explain.dependence.curves import make_curves
 from treecli.explain.dependence.grid import Grid
 from treecli.models.base import Posterior, Predictor
 from treecli.runtime.arrays import Floats
@@ -18,7 +18,8 @@ from treecli.runtime.progress import task
 
 MOST_BLOCK_ROWS = 1024  # blocks do not depend on the threads, so neither do the sums
 BLOCK_VALUES = 1 << 20
-DRAW_BLOCK_ROWS = 256
+ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
+DRAW_BLOCK_ROWS = 128  # few enough for their draws to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,38 +49,24 @@ class Dependence:
 
 def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> Dependence:
     """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
-    target, share = data.schema.target, data.weight / data.weight.sum()
+    target, total = data.schema.target, data.weight.sum()
     shape = (prod(len(grid.values) for grid in grids), max(len(target.classes), 1))
-    size = int(np.clip(BLOCK_VALUES // prod(shape), 16, MOST_BLOCK_ROWS))
-    held = len(data) * (3 if ice else 1 / size) + 8 * size
+    most = DRAW_BLOCK_ROWS if isinstance(predictor, Posterior) else MOST_BLOCK_ROWS
+    size = int(np.clip(BLOCK_VALUES // prod(shape), 16, most))
+    held = len(data) * (ICE_COPIES if ice else 1 / size) + ICE_COPIES * size
     require_memory(8 * held * prod(shape), "This partial dependence", "Use a smaller --grid or fewer --rows.")
     curves, kept = make_curves(predictor, grids), np.empty((len(data), *shape)) if ice else None
 
-    def add_up(start: int, stop: int) -> Floats:
-        offset = None if data.offset is None else data.offset[start:stop]
-        block = target.untransform(curves(np.ascontiguousarray(data.x[:, start:stop]), offset))
-        if target.classes:
-            block = block.clip(0, 1)  # running sums may miss by a rounding error
+    def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
+        rows = data.take(np.arange(start, stop))
+        predicted, draws = curves(rows)
+        # Running sums may leave a probability a rounding error out of range.
+        predicted = predicted.clip(0, 1) if target.classes else target.untransform(predicted)
         if kept is not None:
-            kept[start:stop] = block
+            kept[start:stop] = predicted
         advance(stop - start)
-        return np.einsum("r,rpo->po", share[start:stop], block)
+        return np.einsum("r,rpo->po", rows.weight, predicted), draws
 
     with task("Partial dependence", len(data)) as advance:
-        return Dependence(target, tuple(grids), np.sum(run_blocks(add_up, len(data), size), axis=0), kept)
-
-
-def posterior_dependence(predictor: Posterior, data: Dataset, grids: Sequence[Grid]) -> Floats:
-    """[point, draw]: the partial dependence under each draw."""
-    share = data.weight / data.weight.sum()
-
-    def add_up(start: int, stop: int) -> Floats:
-        def mean_draws(copies: Floats) -> Floats:
-            return data.schema.target.untransform(predictor.draws(copies))
-
-        draws = by_overwriting(mean_draws, grids, data.x[:, start:stop])
-        advance(stop - start)
-        return np.einsum("r,rpd->pd", share[start:stop], draws)
-
-    with task("Credible band", len(data)) as advance:
-        return np.sum(run_blocks(add_up, len(data), DRAW_BLOCK_ROWS), axis=0)
+        sums, draws = zip(*run_blocks(add_up, len(data), size), strict=True)
+    return Dependence(target, tuple(grids), sum(sums) / total, kept, None if draws[0] is None else sum(draws) / total)

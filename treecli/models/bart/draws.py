@@ -64,6 +64,23 @@ def leaf_counts(draws: Draws) -> Ints:
     return draws.sizes.astype(np.int64) // 2 + 1
 
 
+def trees_reading(draws: Draws, columns: list[int]) -> Draws:
+    """Each draw's trees that split on these columns, and enough others that all draws have as many."""
+    node_starts, counts = starts_of(draws.sizes), leaf_counts(draws)
+    is_reading = np.isin(draws.nodes["column"], columns) & (draws.nodes["left"] > 0)
+    reads = np.logical_or.reduceat(is_reading, node_starts[:-1])[draws.used]
+    chosen = np.argsort(~reads, axis=1, kind="stable")[:, : max(reads.sum(axis=1).max(), 1)]
+    places = (chosen + np.arange(len(chosen))[:, None] * reads.shape[1]).ravel()
+    used = draws.used.ravel()
+    kept, renumbered = np.unique(used[places], return_inverse=True)
+    return Draws(
+        nodes=draws.nodes.take(stretches(node_starts[kept], draws.sizes[kept])),
+        sizes=draws.sizes[kept],
+        used=renumbered.reshape(chosen.shape).astype(np.int32),
+        values=draws.values[stretches(starts_of(counts[used])[places], counts[used[places]])],
+    )
+
+
 def sums_by_draw(draws: Draws, unit: float) -> Sums:
     counts = leaf_counts(draws)
     leaves = stretches(starts_of(counts)[draws.used.ravel()], counts[draws.used.ravel()])

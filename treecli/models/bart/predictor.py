@@ -1,7 +1,7 @@
 """A fitted BART model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from treecli.data.schema import Schema
 from treecli.models.bart.blocks import WIDTH, word_count
 from treecli.models.bart.coding import MOST_SUBSET_LEVELS, Coding, encode
-from treecli.models.bart.draws import Draws, Sums, as_ensemble, leaf_counts, mean_of, sums_by_draw
+from treecli.models.bart.draws import Draws, Sums, as_ensemble, leaf_counts, mean_of, sums_by_draw, trees_reading
 from treecli.models.bart.evaluate import MOST_NODES, add_leaves, find_leaves
 from treecli.models.bart.mixture import mixture_limits
 from treecli.models.bart.problem import Scale
@@ -90,6 +90,9 @@ class BartPredictor(TreePredictor):
     def score_draws(self, x: Floats) -> Floats:
         """[row, draw], on the additive scale, a chain after another."""
         return self._reduce(x, self.by_draw, len(self.kept.used), lambda scores: scores)
+
+    def part_reading(self, columns: list[int]) -> "BartPredictor":
+        return replace(self, kept=trees_reading(self.kept, columns))
 
     def draws(self, x: Floats) -> Floats:
         return self._reduce(x, self.by_draw, len(self.kept.used), self._linked)

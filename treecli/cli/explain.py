@@ -1,0 +1,117 @@
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treecli.cli import options
+from treecli.output.folder import check_run_folder, writing_to
+from treecli.output.text import file_stem
+from treecli.runtime.errors import UserError, listing
+from treecli.runtime.progress import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from treecli.explain.contributions.explanation import Explanation
+
+Row = Annotated[int | None, typer.Option(metavar="N", help="Explain only this row, counting from 1.")]
+Features = Annotated[
+    list[str] | None,
+    typer.Option("-f", "--feature", metavar="COLUMN", help="Draw its contributions against its values; repeatable."),
+]
+Top = Annotated[int, typer.Option(metavar="N", min=1, max=100, help="How many terms a picture shows.")]
+Samples = Annotated[int, typer.Option(metavar="N", help="Orders to sample where trees vote by their median.")]
+
+
+def _figures(
+    found: "Explanation", positions: list[int], outputs: list[int], top: int
+) -> Iterator[tuple[str, "Figure"]]:
+    from treecli.output.plots.contributions import dependence, summary, waterfall
+
+    if len(found) == 1:
+        yield f"waterfall_{found.row[0] + 1}", waterfall(found, outputs, top)
+    else:
+        yield "contributions", summary(found, outputs, top)
+    for position in positions:
+        yield f"contributions_{file_stem(found.schema.names[position])}", dependence(found, position, outputs)
+
+
+def _save(figures: Iterator[tuple[str, "Figure"]], folder: Path, image: str) -> None:
+    from treecli.output.plots.canvas import save_figure
+
+    names = []
+    with writing_to(folder) as scratch:
+        for stem, figure in figures:
+            names.append(f"{stem}.{image}")
+            save_figure(figure, scratch / names[-1])
+    note(f"Drew {listing(names)} in {folder}")
+
+
+def explain(
+    model: options.ModelPath,
+    data: options.Data,
+    keep: options.Keep = None,
+    row: Row = None,
+    cutoff: options.Cutoff = None,
+    samples: Samples = 32,
+    plot: options.Plot = False,
+    feature: Features = None,
+    classes: options.Classes = None,
+    top: Top = 15,
+    *,
+    reading: options.ReadingFlags,
+    out: options.Out = None,
+    image: options.Image = "png",
+    format: options.OutputFormat = None,
+) -> None:
+    """Split each row's prediction into a base and what each feature adds.
+
+    --plot draws a waterfall for one row, or a summary of many.
+
+    \b
+    Example:
+      treecli explain runs/ames new.csv --keep id
+      treecli explain runs/ames new.csv --row 3 --plot
+    """
+    if not plot and (out or feature or classes):
+        raise UserError("--out, -f and --class are for pictures. Add --plot, or redirect the output to save it.")
+
+    from treecli.api.explaining import explain_batches
+    from treecli.api.runs import open_run
+    from treecli.explain.contributions.explanation import Sampler
+    from treecli.explain.naming import class_positions
+    from treecli.output.tables import print_frames
+
+    run, sampler, kept = open_run(model), Sampler(), options.names_in(keep)
+    schema, folder = run.model.schema, out or run.folder
+    positions = [schema.find(name) for name in options.feature_names(feature, schema.names)]
+    outputs = class_positions(schema.target, classes or ())
+    if plot:
+        check_run_folder(folder, overwrite=True, names=())
+
+    def tables() -> Iterator["pd.DataFrame"]:
+        for table, found in explain_batches(
+            run, data, keep=kept, row=row, samples=samples, cutoff=cutoff, reading=reading
+        ):
+            note(
+                f"Contributions, by {found.parts.method}, add up to the prediction on this scale: {found.parts.scale}."
+            )
+            if plot:
+                sampler.add(found)
+            yield table
+
+    stream = tables()
+    if not plot:
+        return print_frames(stream, format)
+    with suppress(BrokenPipeError):
+        print_frames(stream, format)
+    for _ in stream:  # the pictures are of all the rows, however few were shown
+        pass
+    if not sampler.sample:
+        raise UserError("There are no rows to draw.")
+    if len(sampler.sample) < sampler.seen:
+        note(f"Drawing a random {len(sampler.sample):,} of the {sampler.seen:,} rows.")
+    _save(_figures(sampler.sample, positions, outputs, top), folder, image)

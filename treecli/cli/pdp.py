@@ -1,0 +1,97 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import treecli
+from treecli.cli import options
+from treecli.config.settings import split_commas
+from treecli.output.console import say
+from treecli.output.folder import check_run_folder, writing_to
+from treecli.runtime.errors import UserError, listing
+from treecli.runtime.progress import note
+
+Features = Annotated[
+    list[str] | None,
+    typer.Option("-f", "--feature", metavar="COLUMN", help="Once for a curve, twice for a heat map; else the top few."),
+]
+Each = Annotated[bool, typer.Option("--each", help="A curve for each -f, however many.")]
+Top = Annotated[int | None, typer.Option(metavar="N", help="Without -f, how many leading columns; 4 by default.")]
+GridSize = Annotated[int | None, typer.Option(metavar="N", help="Points a column; 50 for a curve by default.")]
+Values = Annotated[list[str] | None, typer.Option(metavar="A,B", help="The points themselves; once for each -f.")]
+Blanks = Annotated[bool, typer.Option("--blanks", help="Add a point at which the column is blank.")]
+Ice = Annotated[bool, typer.Option("--ice", help="Also draw and save single rows' curves.")]
+Center = Annotated[bool, typer.Option("--center", help="Show changes from the first point.")]
+Clusters = Annotated[int | None, typer.Option(metavar="K", help="Group the rows' curves by shape, with k-means.")]
+Points = Annotated[bool, typer.Option("--points", help="Lay the rows under the curve or heat map; needs the target.")]
+Surface = Annotated[bool, typer.Option("--surface", help="Draw two columns as a surface.")]
+Level = Annotated[float, typer.Option(metavar="LEVEL", help="The level of a posterior's credible band.")]
+Versus = Annotated[list[Path] | None, typer.Option(metavar="MODEL", help="Another model to show beside; repeatable.")]
+Rows = Annotated[int, typer.Option(metavar="N", help="Average over a random sample if there are more rows.")]
+Chart = Annotated[
+    bool | None, typer.Option("--chart/--no-chart", help="A chart on standard error; by default, on a terminal.")
+]
+
+
+def pdp(
+    model: options.ModelPath,
+    data: options.OptionalData = None,
+    feature: Features = None,
+    each: Each = False,
+    top: Top = None,
+    grid: GridSize = None,
+    values: Values = None,
+    blanks: Blanks = False,
+    ice: Ice = False,
+    center: Center = False,
+    clusters: Clusters = None,
+    points: Points = False,
+    surface: Surface = False,
+    interval: Level = 0.9,
+    versus: Versus = None,
+    classes: options.Classes = None,
+    rows: Rows = 100_000,
+    *,
+    reading: options.ReadingFlags,
+    out: options.Out = None,
+    plot: options.Plot = True,
+    image: options.Image = "png",
+    chart: Chart = None,
+    format: options.OutputFormat = None,
+) -> None:
+    """Partial dependence: how the mean prediction moves with one or two columns.
+
+    \b
+    Example:
+      treecli pdp runs/ames -f Gr_Liv_Area --ice --center
+      treecli pdp runs/ames -f Longitude -f Latitude --points
+    """
+    from treecli.api.runs import open_run
+    from treecli.explain.dependence.effect import joint_table
+    from treecli.explain.naming import class_positions
+    from treecli.output.effects import Drawing, draw_effects, write_effects
+    from treecli.output.tables import print_frame
+
+    run = open_run(model)
+    names = options.feature_names(feature, run.model.schema.names)
+    if surface and (len(names) != 2 or each or points):
+        raise UserError("--surface draws two columns together, without --points. Give -f twice.")
+    outputs, folder = class_positions(run.model.schema.target, classes or ()), out or run.folder
+    check_run_folder(folder, overwrite=True, names=())
+    lists = [split_commas(text) for text in values] if values else None
+    what = {"each": each, "top": top, "versus": versus or (), "rows": rows, "reading": reading}
+    how = {"grid": grid, "values": lists, "blanks": blanks, "interval": interval, "points": points}
+    effects = treecli.effects(run, data, names, ice=ice, center=center, clusters=clusters, **what, **how)  # type: ignore[arg-type]
+    with writing_to(folder) as scratch:
+        write_effects(scratch, effects)
+        if plot:
+            draw_effects(scratch, effects, Drawing(image, outputs, surface))
+        written = sorted(path.name for path in scratch.iterdir())
+    note(f"Values are the {effects[0].scale}. Saved {listing(written, 6)} in {folder}")
+    print_frame(effects[0].table if names and not each else joint_table(effects), format)
+    if chart or (chart is None and format in (None, "table") and sys.stdout.isatty() and sys.stderr.isatty()):
+        from treecli.output.chart import terminal_chart
+
+        for effect in effects:
+            say("\n" + terminal_chart(effect, outputs))
