@@ -48,7 +48,8 @@ class Score(NamedTuple):
 
 def _is_bagged(data: Dataset, config: Config) -> bool:
     """Out-of-bag rows stand in for folds, unless time order or the user's own folds must be kept."""
-    is_able = issubclass(family_module(config.model.family).PREDICTOR, OutOfBag)
+    predictor = family_module(config.model.family).PREDICTOR
+    is_able = isinstance(predictor, type) and issubclass(predictor, OutOfBag)  # it may be a union of classes
     return is_able and data.time is None and data.fold is None and config.cv.repeats == 1
 
 
