@@ -24,7 +24,7 @@ PREDICTOR = CartTree
 
 
 def _rows_with_a_value(data: Dataset) -> Bools:
-    is_usable = ~np.isnan(data.x).all(axis=0)
+    is_usable = np.asarray(~np.isnan(data.x).all(axis=0))
     if not is_usable.any():
         return ~is_usable
     if count := np.count_nonzero(~is_usable):

@@ -99,4 +99,4 @@ def part(rows: Rows, side: Bytes, spare: Rows) -> int:
         on_left += np.uint64(1) - goes_right
     for position in range(on_right):
         rows[on_left + position] = spare[position]
-    return np.int64(on_left)
+    return np.int64(on_left).item()

@@ -142,7 +142,7 @@ class CartTree(TreePredictor):
                 if role == "surrogate":
                     yield row | {"agreement": split["score"], "adjusted": split["adjusted"], "routed": split["rows"]}
                 else:
-                    share = np.nan if schema.class_count else split["score"] / node["risk"]
+                    share = np.nan if schema.class_count else float(split["score"]) / (float(node["risk"]) or np.nan)
                     counts = {"n": split["rows"], "missing": node["rows"] - split["rows"]}
                     yield row | {"improvement": split["score"], "share": share} | counts
 

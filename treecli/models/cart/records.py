@@ -46,7 +46,7 @@ GROWING_NODE = np.dtype(
 PROGRESS = np.dtype([(name, np.int64) for name in ("current", "nodes", "splits", "ranks")])
 
 Splits = Annotated[np.ndarray, SPLIT]
-Rows = Annotated[np.ndarray, np.dtype(np.uint32)]
+Rows = Any  # an array of uint32 row numbers
 Record = Any
 
 

@@ -13,6 +13,7 @@ from treecli.trees.ensemble import AS_MISSING, Ranks
 MOST_ENUMERATED_LEVELS = 16
 MOST_ORDERINGS = 32
 MOST_SWEEPS = 20
+POWER_STEPS = 12
 
 
 @inline
@@ -28,11 +29,36 @@ def _tally_levels(scan: Scan, levels: Levels, values: Floats, rows: Rows) -> int
 
 
 @inline
-def _sort_by_share(levels: Levels, count: int, output: int) -> None:
-    """Shell's sort of `levels.order`; equal shares stay in the levels' own order."""
+def _key_by_share(levels: Levels, count: int, output: int) -> None:
+    for level in range(count):
+        levels.keys[level] = levels.tallies[level, output] / levels.tallies[level, -1]
+
+
+@inline
+def _key_by_main_axis(scan: Scan, levels: Levels, count: int) -> None:
+    """The first principal component of the levels' class shares, by power iteration."""
+    axis, total, tallies = scan.left, scan.total, levels.tallies
+    for step in range(POWER_STEPS):
+        length = 0.0
+        for output in range(len(total) - 1):
+            axis[output] = 0.0 if step else np.sqrt(output + 1.0)
+            for level in range(count if step else 0):
+                excess = tallies[level, output] - tallies[level, -1] * total[output] / total[-1]
+                axis[output] += levels.keys[level] * excess
+            length = max(length, abs(axis[output]))
+        for level in range(count if length else 0):
+            key = 0.0
+            for output in range(len(total) - 1):
+                key += axis[output] * tallies[level, output]
+            levels.keys[level] = key / (length * tallies[level, -1])
+
+
+@inline
+def _sort_by_keys(levels: Levels, count: int) -> None:
+    """Shell's sort of `levels.order`; equal keys stay in the levels' own order."""
     keys, order = levels.keys, levels.order
     for level in range(count):
-        keys[level], order[level] = levels.tallies[level, output] / levels.tallies[level, -1], level
+        order[level] = level
     gap = count
     while gap > 1:
         gap = gap // 3 + 1 if gap > 2 else 1
@@ -69,21 +95,21 @@ def _allowed_purity(scan: Scan, on_left: int, size: int) -> float:
 
 
 @helper
-def _walk(scan: Scan, levels: Levels, shape: tuple[int, int], output: int, bar: tuple[float, float]) -> float:
-    """Move levels one at a time: in the order of an output's share, or, if `output` is -1, by the Gray code,
-    which visits every subset. The purest subset goes to `levels.best` if it beats the bar."""
+def _walk(scan: Scan, levels: Levels, shape: tuple[int, int], by_keys: bool, bar: tuple[float, float]) -> float:
+    """Move levels one at a time: in the order of their keys, or else by the Gray code, which visits every
+    subset. The purest subset goes to `levels.best` if it beats the bar."""
     (count, size), (best, slack) = shape, bar
-    if output >= 0:
-        _sort_by_share(levels, count, output)
+    if by_keys:
+        _sort_by_keys(levels, count)
     _start_empty(scan, levels, count)
     on_left = best_step = 0
-    for step in range(1, count if output >= 0 else 1 << (count - 1)):
-        on_left += _move(scan, levels, levels.order[step - 1] if output >= 0 else lowest_set_bit(np.uint64(step)))
+    for step in range(1, count if by_keys else 1 << (count - 1)):
+        on_left += _move(scan, levels, levels.order[step - 1] if by_keys else lowest_set_bit(np.uint64(step)))
         found = _allowed_purity(scan, on_left, size)
         if found > best + slack:
             best, best_step = found, step
     for position in range(count if best_step else 0):
-        if output >= 0:
+        if by_keys:
             levels.best[levels.order[position]] = position < best_step
         else:
             levels.best[position] = ((best_step ^ (best_step >> 1)) >> position) & 1
@@ -119,17 +145,21 @@ def best_subset(scan: Scan, levels: Levels, values: Floats, rows: Rows, slack: f
     """The best gain, or 0. `ranks` gets 0 for the levels of the side with the lower mean, and 1 for the others.
 
     One ordering is exact for numbers and for two classes. With more classes, few levels are enumerated; many are
-    ordered by each common class's share, and the best of those cuts is then improved a level at a time.
+    ordered along their main axis and by each common class's share, and the best cut is improved a level at a time.
     """
     count, total = _tally_levels(scan, levels, values, rows), scan.total
     shape, outputs = (count, len(rows)), len(total) - 1
     is_exact = outputs <= 2 or count <= MOST_ENUMERATED_LEVELS
-    best = base = purity(scan.criterion, total, total)
-    heaviest = 0.0
-    for output in range(1 if is_exact else outputs):
-        if is_exact or total[output] > heaviest or total[output] * MOST_ORDERINGS >= total[-1]:
-            best = _walk(scan, levels, shape, -1 if is_exact and outputs > 2 else output, (best, slack))
-        heaviest = max(heaviest, total[output])
+    base = purity(scan.criterion, total, total)
+    if is_exact:
+        _key_by_share(levels, count, 0)
+    else:
+        _key_by_main_axis(scan, levels, count)
+    best = _walk(scan, levels, shape, outputs <= 2 or not is_exact, (base, slack))
+    for output in range(0 if is_exact else outputs):
+        if total[output] * MOST_ORDERINGS >= total[-1]:
+            _key_by_share(levels, count, output)
+            best = _walk(scan, levels, shape, True, (best, slack))
     if best == base:
         return 0.0
     best = _settle_on_best(scan, levels, shape, 0 if is_exact else MOST_SWEEPS, slack)

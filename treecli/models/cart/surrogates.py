@@ -45,7 +45,7 @@ def agreeing_cut(
     for position in range(np.uint64(most)):
         lead += votes[rows[position]]
         if abs(lead) > needed:  # the weight that agrees is half ± lead
-            count = np.int64(position) + 1
+            count = int(position) + 1
             if count >= fewest and values[rows[position]] != values[rows[count]]:
                 best, needed, found, flipped = half + abs(lead), abs(lead) + slack, count, lead < 0
     return best, found, flipped

@@ -51,7 +51,7 @@ def _cut_by_mean(scan: Scan, values: Floats, rows: Rows, bar: tuple[float, float
         weight += amount
         residual += scan.residual[row] - drift * amount
         if residual * residual > needed * weight * (total - weight):
-            count = np.int64(position) + 1
+            count = int(position) + 1
             if count >= scan.min_leaf and values[row] != values[rows[count]] and weight < total:
                 best = residual * residual * total / (weight * (total - weight))
                 found, right_first, needed = count, residual > 0, (best + slack) / total
@@ -63,10 +63,10 @@ def _cut_by_gini(scan: Scan, values: Floats, rows: Rows, floor: float, slack: fl
     """A side's purity is the sum of its classes' squared weights over its weight, and a row changes one square."""
     left, total, whole = scan.left, scan.total, scan.total[-1]
     left_squares = right_squares = weight = labels = all_labels = 0.0
-    for label in range(len(total) - 1):
-        left[label] = 0.0
-        right_squares += total[label] * total[label]
-        all_labels += label * total[label]
+    for output in range(len(total) - 1):
+        left[output] = 0.0
+        right_squares += total[output] * total[output]
+        all_labels += output * total[output]
     base = right_squares / whole
     best, needed, found, right_first = floor, base + floor + slack, 0, False
     for position in range(np.uint64(max(len(rows) - scan.min_leaf, 0))):
@@ -81,7 +81,7 @@ def _cut_by_gini(scan: Scan, values: Floats, rows: Rows, floor: float, slack: fl
         labels += amount * scan.label[row]
         rest = whole - weight
         if left_squares * rest + right_squares * weight > needed * weight * rest:
-            count = np.int64(position) + 1
+            count = int(position) + 1
             if count >= scan.min_leaf and values[row] != values[rows[count]] and rest > 0:
                 best = left_squares / weight + right_squares / rest - base
                 needed, found, right_first = base + best + slack, count, labels * whole >= all_labels * weight

@@ -110,7 +110,7 @@ class Sample(NamedTuple):
     rows: Ints
     y: Floats  # the class, or the residual
     weight: Floats  # adds up to the number of observations that the rows are worth
-    count: Floats
+    frequency: Floats
 
 
 @kernel
@@ -127,7 +127,7 @@ def tally_levels(codes: np.ndarray, sample: Sample, by_classes: bool, tallies: F
             tally[0] += weight * y
             tally[1] += weight * y * y
         tally[WEIGHT] += weight
-        tally[ROWS] += sample.count[position]
+        tally[ROWS] += sample.frequency[position]
     count = 0
     for code in range(len(tallies)):
         if tallies[code, ROWS] > 0:

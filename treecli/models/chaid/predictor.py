@@ -50,7 +50,9 @@ class ChaidTree(TreePredictor):
             "feature": [schema.columns[column].name for column in nodes["feature"]],
             "branches": nodes["children"],
             "n": nodes["rows"],
-            "missing": [self.tree.nodes["missing_rows"][children_of(self.tree, index)].sum() for index in inner],
+            "missing": [
+                self.tree.nodes["missing_rows"][children_of(self.tree, index)].sum() for index in inner.tolist()
+            ],
             "chi_square" if schema.class_count else "f": nodes["statistic"],
             "df": nodes["freedom"].astype(np.int64),
             "p_value": np.exp(nodes["log_p"]),

@@ -73,7 +73,7 @@ class Searcher:
     def best_grouping(self, rows: Ints) -> Grouping | None:
         """That with the least adjusted p-value, if it is significant; ties keep the earliest column."""
         sample = self._sample(rows)
-        if sample.count.sum() < self.parameters.min_split or sample.y.min() == sample.y.max():
+        if sample.frequency.sum() < self.parameters.min_split or sample.y.min() == sample.y.max():
             return None
         best, *others = (self._group(column, sample) for column in range(len(self.data.x)))
         for other in others:
