@@ -12,7 +12,6 @@ from treecli.data.schema import Schema
 from treecli.explain.contributions.explanation import Explanation
 from treecli.explain.contributions.parts import SAMPLES
 from treecli.explain.contributions.parts import contributions as split_scores
-from treecli.models.model import prediction_columns
 from treecli.runtime.arrays import Ints
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.executor import thread_count, use_threads
@@ -46,6 +45,7 @@ def explain_batches(
     row: int | None = None,
     samples: int = SAMPLES,
     cutoff: float | None = None,
+    interval: float | None = None,
     reading: ReadingOptions = None,
 ) -> Iterator[tuple[pd.DataFrame, Explanation]]:
     """`contributions`, a stretch of rows at a time, for files of any length: each table, and what it was made from."""
@@ -55,12 +55,11 @@ def explain_batches(
         raise UserError(f"--samples must be from 1 to {MOST_SAMPLES:,}, not {samples}.")
     run = open_run(model)
     schema, predictor = run.model.schema, run.model.predictor
-    if cutoff is not None:
-        run.model._check_cutoff(cutoff)
+    run.model.check_request(cutoff, interval)
     for places, (x, offset, kept) in _pieces(load_batches(data, schema, run.reading(data, reading), keep), schema, row):
         predicted = predictor.predict(x, offset)
         found = Explanation(schema, split_scores(predictor, schema, x, offset, samples), places, x, predicted)
-        after = {} if cutoff is None else prediction_columns(schema, predicted, cutoff)
+        after = {} if cutoff is None and interval is None else run.model.columns(x, predicted, cutoff, interval)
         yield found.table(kept, {"predicted" if name == "prediction" else name: after[name] for name in after}), found
 
 

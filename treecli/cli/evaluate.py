@@ -36,6 +36,8 @@ def evaluate(
     fitted, rows = run.model, run.model.read(data, **reading)
     if run.is_training(rows):
         warn("These are the rows that the model was fitted to, so the errors are optimistic.")
+    elif fitted.sketch and fitted.sketch.overlap(rows).is_found:
+        warn("Some of these rows were among the training rows, so the errors are optimistic.")
     predicted = fitted.predictor.predict(rows.x, rows.offset)
     assessment = fitted.assess(rows, cutoff, predicted)
     shown = metric_table(assessment) if table == "metrics" else confusion_table(assessment, fitted.schema)

@@ -56,6 +56,7 @@ def explain(
     keep: options.Keep = None,
     row: Row = None,
     cutoff: options.Cutoff = None,
+    interval: options.Interval = None,
     samples: Samples = 32,
     plot: options.Plot = False,
     feature: Features = None,
@@ -94,7 +95,7 @@ def explain(
 
     def tables() -> Iterator["pd.DataFrame"]:
         for table, found in explain_batches(
-            run, data, keep=kept, row=row, samples=samples, cutoff=cutoff, reading=reading
+            run, data, keep=kept, row=row, samples=samples, cutoff=cutoff, interval=interval, reading=reading
         ):
             note(
                 f"Contributions, by {found.parts.method}, add up to the prediction on this scale: {found.parts.scale}."

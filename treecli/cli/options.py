@@ -46,6 +46,9 @@ OutputFormat = Annotated[
     typer.Option("--format", help="By default a table on a terminal, and CSV in a pipe."),
 ]
 Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to copy to the output, as they are.")]
+Interval = Annotated[
+    float | None, typer.Option(metavar="LEVEL", help="Add limits that hold this share of outcomes, such as 0.9.")
+]
 Cutoff = Annotated[float | None, typer.Option(metavar="P", help="Predict the positive class from this probability up.")]
 Image = Annotated[Literal["png", "svg"], typer.Option(help="The pictures' format.")]
 Classes = Annotated[list[str] | None, typer.Option("--class", metavar="LABEL", help="Draw this class; repeatable.")]

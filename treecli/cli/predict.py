@@ -1,7 +1,3 @@
-from typing import Annotated
-
-import typer
-
 import treecli
 from treecli.cli import options
 
@@ -11,9 +7,7 @@ def predict(
     data: options.Data,
     keep: options.Keep = None,
     cutoff: options.Cutoff = None,
-    interval: Annotated[
-        float | None, typer.Option(metavar="LEVEL", help="Add limits that hold this share of outcomes, such as 0.9.")
-    ] = None,
+    interval: options.Interval = None,
     *,
     reading: options.ReadingFlags,
     format: options.OutputFormat = None,

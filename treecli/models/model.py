@@ -92,15 +92,23 @@ class Model:
         **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """`predict`, a stretch of rows at a time, for files of any length."""
-        cutoff = self.cutoff_in_force(cutoff)
-        if interval is not None:
-            self._check_interval(interval)
+        self.check_request(cutoff, interval)
         for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
             predicted = self.predictor.predict(batch.x, batch.offset)
-            columns = prediction_columns(self.schema, predicted, cutoff)
-            if interval is not None:
-                columns["lower"], columns["upper"] = self._limits(batch.x, predicted, interval).T
-            yield beside_kept(batch.kept, columns)
+            yield beside_kept(batch.kept, self.columns(batch.x, predicted, cutoff, interval))
+
+    def check_request(self, cutoff: float | None, interval: float | None) -> None:
+        """Refuse, before any row is read, what this model cannot give."""
+        self.cutoff_in_force(cutoff)
+        if interval is not None:
+            self._check_interval(interval)
+
+    def columns(self, x: Floats, predicted: Floats, cutoff: float | None, interval: float | None) -> dict[str, Any]:
+        """The predictor's values for `x` as users see them."""
+        columns = prediction_columns(self.schema, predicted, self.cutoff_in_force(cutoff))
+        if interval is not None:
+            columns["lower"], columns["upper"] = self._limits(x, predicted, interval).T
+        return columns
 
     def predict(self, data: Source, *, threads: int | None = None, **options: Any) -> pd.DataFrame:
         """A row for each row of `data`: the `keep` columns, `prediction`, `p_<class>` for classes, and `lower`

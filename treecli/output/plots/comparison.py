@@ -48,10 +48,10 @@ def correlation_plot(correlations: pd.DataFrame) -> Figure:
     names, values = list(correlations["model"]), correlations.drop(columns="model").to_numpy()
     figure = new_figure(3 + 0.55 * len(names), 2 + 0.5 * len(names))
     axes = figure.subplots()
-    image = axes.imshow(values, cmap="Blues", vmax=1, aspect="auto")
+    axes.imshow(values, cmap="Blues", vmax=1, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value):
-            colour = "white" if image.norm(value) > 0.6 else "black"
+            colour = "white" if value > 0.6 + 0.4 * np.nanmin(values) else "black"
             axes.text(column, row, f"{value:.3f}", ha="center", va="center", color=colour, fontsize=8.5)
     axes.set(title="Correlations of out-of-fold predictions", yticks=range(len(names)), yticklabels=names)
     axes.set_xticks(range(len(names)), names)
