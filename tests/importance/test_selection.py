@@ -1,0 +1,114 @@
+"""Selecting variables, and the files that it leaves."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treecli
+from tests.support import DATASETS, bundled, mixed_table
+
+SMALL = {"trees": 40, "max_depth": 3}
+SMALL_FLAGS = ("-s", "trees=40", "-s", "max_depth=3")
+REAL = {"x1", "x2", "x3", "x4", "x5"}
+
+
+@pytest.mark.parametrize("rule", ["random", "drop"])
+def test_friedmans_columns_are_found_and_fit_accepts_them(cli, rule):
+    cli("fit", DATASETS / "friedman.csv", "-t", "y", *SMALL_FLAGS, "-o", "run")
+    table = cli("importance", "run", "--select", rule, "--plot").table
+    assert list(table)[:4] == ["feature", "importance", "threshold", "verdict"]
+    assert set(table["feature"][:5]) == REAL
+    assert ((table["importance"] > table["threshold"]) == (table["verdict"] == "keep")).all()
+    kept = set(table["feature"][table["verdict"] != "drop"])
+    assert kept >= REAL
+    assert len(kept) <= 6
+    pd.testing.assert_frame_equal(pd.read_csv("run/selection.csv"), table)
+    assert "optimistic**" in Path("run/selection.md").read_text()
+    assert Path("run/selection.png").exists()
+    cli("fit", "-c", "run/selected.yaml", "-o", "small")
+    assert set(treecli.load("small").schema.names) == kept
+
+
+def test_errors_before_and_after_are_those_of_cv():
+    frame = bundled("friedman")[:400]
+    selection = treecli.select(treecli.fit(frame, "y", **SMALL), frame)
+    np.testing.assert_allclose(selection.errors["before"], treecli.cv(frame, "y", **SMALL).summary["mean"])
+    np.testing.assert_allclose(selection.errors["after"], treecli.cv(frame, config=selection.config).summary["mean"])
+
+
+def test_a_holdout_has_no_part_in_selecting():
+    frame = bundled("friedman")[:400].assign(when=range(400))
+    spoiled = frame.assign(y=frame["y"].where(frame["when"] < 300, 0))
+    models = [treecli.fit(each, "y", time="when", holdout=0.25, **SMALL) for each in (frame, spoiled)]
+    first, second = treecli.select(models[0], frame), treecli.select(models[1], spoiled)
+    pd.testing.assert_frame_equal(first.table, second.table)
+    honest = first.errors.set_index(["data", "metric"]).loc["valid", "rmse"]
+    assert honest["before"] == pytest.approx(models[0].metrics["value"][0])
+    assert honest["after"] == pytest.approx(treecli.fit(frame, config=first.config).metrics["value"][0])
+
+
+@pytest.mark.parametrize("method", [None, "permutation"])
+def test_probes_show_in_the_ranking_and_the_best_is_the_threshold(method):
+    frame = mixed_table().rename(columns={"noise": "Random 1"})
+    table = treecli.select(treecli.fit(frame, "y", **SMALL), frame, probes=2, method=method).table
+    probes = table[table["verdict"] == "probe"]
+    assert set(probes["feature"]) == {"random_2", "random_3"}
+    assert (table["threshold"] == probes["importance"].max()).all()
+    assert list(table["verdict"][: probes.index[0]]) == ["keep"] * probes.index[0]
+    assert "keep" not in set(table["verdict"][probes.index[0] :])
+
+
+def test_with_nothing_to_keep_the_config_does_not_fall_back_on_every_column(cli):
+    pd.DataFrame(np.random.default_rng(0).random((200, 4)), columns=list("abcy")).to_csv("noise.csv", index=False)
+    cli("fit", "noise.csv", "-t", "y", "-s", "trees=2", "-s", "min_gain=1000", "-o", "run")
+    outcome = cli("importance", "run", "--select", "random")
+    assert set(outcome.table["verdict"]) == {"drop"}
+    assert "better than chance" in outcome.err
+    cli("fit", "-c", "run/selected.yaml", "-o", "small")
+    assert len(treecli.load("small").schema.names) == 1
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {"model": "gbm", "monotone": {"X1": 1, "x9": 1}, "interactions": [["x1", "x2", "x8"], ["x9", "x10"]]},
+        {"model": "ebm", "monotone": {"x7": 1}, "interactions": ["x1 & x2", "x8 & x9"]},
+    ],
+)
+def test_parameters_forget_dropped_columns(recipe):
+    frame = bundled("friedman")[:400]
+    selection = treecli.select(treecli.fit(frame, "y", trees=20, **recipe), frame, rule="drop", folds=2)
+    assert "x9" not in selection.features
+    assert len(selection.config.model.interactions) == 1
+    assert treecli.fit(frame, config=selection.config).schema.names == selection.features
+
+
+def test_a_bare_model_gets_a_config_for_the_data_given(cli):
+    frame = mixed_table()
+    frame.to_csv("rows.csv", index=False)
+    treecli.fit(frame, "y", model="linear").save("bare.treecli")
+    assert "Give DATA" in cli("importance", "bare.treecli", "--select", "random", status=2).err
+    cli("importance", "bare.treecli", "rows.csv", "--select", "random", "-o", "out")
+    cli("fit", "-c", "out/selected.yaml", "-o", "small")
+    assert "size" in treecli.load("small").schema.names
+
+
+def test_awkward_names_stay_text(cli):
+    names = ["[red]x", "<b>", "$a$", "a/b|c", "=1+1", "o'neil\"", "no", "null", "a, b", "![x](y)"]
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, len(names))), columns=names)
+    frame.assign(y=frame.sum(axis=1)).to_csv("odd.csv", index=False)
+    cli("fit", "odd.csv", "-t", "y", "-m", "linear", "-o", "run")
+    shown = cli("importance", "run", "--select", "random", "--plot", "--format", "table").out
+    assert all(name in shown for name in names)
+    page = Path("run/selection.md").read_text()
+    assert all(text in page for text in ("&lt;b&gt;", r"a/b\|c", r"\$a\$", r"\!\[x\](y)"))
+    assert "'=1+1" in set(pd.read_csv("run/selection.csv")["feature"])
+    cli("fit", "-c", "run/selected.yaml", "-o", "small")
+    assert treecli.load("small").schema.names == names
+
+
+def test_threads_change_nothing():
+    model = treecli.fit(frame := mixed_table(200, classes=3), "y", trees=5)
+    pd.testing.assert_frame_equal(*(treecli.select(model, frame, threads=count).table for count in (1, 3)))
