@@ -13,13 +13,18 @@ def print_table(rows: Iterable[dict]) -> None:
     for index, row in enumerate(rows):
         if index == 0:
             print("\n| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
-        cells = (f"{value:.4g}" if "ratio" in name else f"{value:.3g}" if isinstance(value, float) else str(value) for name, value in row.items())
+        cells = (
+            f"{value:.{3 + ('ratio' in name)}g}" if isinstance(value, float) else str(value)
+            for name, value in row.items()
+        )
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default fit and use")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default fit and use"
+    )
     parser.add_argument("--only", default="", metavar="TEXT", help="run only the rows whose names hold this text")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="the real tables that `accuracy` needs")
     asked = parser.parse_args()

@@ -69,7 +69,10 @@ def scikit_learn(settings, classes):
     from sklearn import ensemble
 
     return (ensemble.RandomForestClassifier if classes else ensemble.RandomForestRegressor)(
-        settings["trees"], max_features=settings["mtry"], min_samples_split=2 if classes else 6, n_jobs=settings["threads"]
+        settings["trees"],
+        max_features=settings["mtry"],
+        min_samples_split=2 if classes else 6,
+        n_jobs=settings["threads"],
     )
 
 
@@ -103,7 +106,9 @@ def interpret(settings, classes):
     from interpret import glassbox
 
     learner = glassbox.ExplainableBoostingClassifier if classes else glassbox.ExplainableBoostingRegressor
-    return learner(interactions=settings["interactions"], outer_bags=settings.get("bags", 14), n_jobs=settings["threads"])
+    return learner(
+        interactions=settings["interactions"], outer_bags=settings.get("bags", 14), n_jobs=settings["threads"]
+    )
 
 
 def main(peer, train_path, test_path, settings, output):

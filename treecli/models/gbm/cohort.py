@@ -19,7 +19,7 @@ from treecli.runtime.random import derive_seed
 
 BATCH_SECONDS = 0.15
 MOST_BATCH_LEAVES = 1 << 18
-LEAST_PROGRESS = 1e-4  # of the loss saved so far; less than this does not renew the patience
+LEAST_PROGRESS = 1e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
 
 
 class Bag(NamedTuple):
@@ -63,7 +63,7 @@ class Patience:
             if loss < self.best or self.seen == 1:
                 self.best, self.best_round = loss, self.seen
             if loss < self.to_beat:
-                self.to_beat, self.renewed = loss - self.least_progress * (self.first - loss), self.seen
+                self.to_beat, self.renewed = loss - self.least_progress * min(abs(loss), self.first - loss), self.seen
 
 
 def boost_cohort(
