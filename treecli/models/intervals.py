@@ -61,18 +61,32 @@ def _band_starts(rising: Floats, weight: Floats) -> Ints:
     return np.unique(np.searchsorted(rising, rising[np.arange(count) * len(rising) // count]))
 
 
+def _band_means(values: Floats, weight: Floats, starts: Ints) -> Floats:
+    return np.add.reduceat(weight * values, starts) / np.add.reduceat(weight, starts)
+
+
+def _biases(misses: Floats, weight: Floats, starts: Ints) -> Floats:
+    """Each band's mean miss, less two standard errors, so that chance moves no interval."""
+    means, sizes = _band_means(misses, weight, starts), np.diff(starts, append=len(misses))
+    deviations = np.sqrt(np.pi / 2) * _band_means(np.abs(misses - means.repeat(sizes)), weight, starts)
+    rows = np.array([_effective_rows(band) for band in np.split(weight, starts[1:])])
+    return np.sign(means) * np.maximum(np.abs(means) - 2 * deviations / np.sqrt(rows), 0)
+
+
 def tabulate_residuals(y: Floats, predicted: Floats, weight: Floats) -> Residuals:
-    """Each band of predictions has a width of its own, and borrows rows from its neighbours for the shape."""
+    """Each band of predictions has a bias and a width of its own, and borrows its neighbours' rows for the shape."""
     order = np.argsort(predicted, kind="stable")
     predicted, misses, weight = predicted[order], (y - predicted)[order], weight[order]
     starts = _band_starts(predicted, weight)
-    totals = np.add.reduceat(weight, starts)
-    centres, widths = (np.add.reduceat(weight * each, starts) / totals for each in (predicted, np.abs(misses)))
-    widths = np.maximum(widths, LEAST_WIDTH * widths.mean() or 1.0)
+    centres, biases = _band_means(predicted, weight, starts), _biases(misses, weight, starts)
+    misses -= np.interp(predicted, centres, biases)
+    widths = _band_means(np.abs(misses), weight, starts)
+    widths = np.maximum(widths, LEAST_WIDTH * widths.mean() or np.finfo(float).tiny)
     standardised = misses / np.interp(predicted, centres, widths)
     shapes = []
     for start, stop in zip(starts, [*starts[1:], len(y)], strict=True):
         size = min(max(stop - start, ROWS_FOR_A_SHAPE), len(y))
         first = np.clip((start + stop - size) // 2, 0, len(y) - size)
         shapes.append(_quantiles(standardised[first : first + size], weight[first : first + size]))
-    return Residuals(centres, np.array(shapes) * widths[:, None], _effective_rows(weight), bool(y.min() >= 0))
+    quantiles = biases[:, None] + widths[:, None] * np.array(shapes)
+    return Residuals(centres, quantiles, _effective_rows(weight), bool(y.min() >= 0))

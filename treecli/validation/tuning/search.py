@@ -15,10 +15,11 @@ from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
 from treecli.config.space import Values, search_space
 from treecli.data.dataset import Dataset
-from treecli.models.assessment import Assessment, assess, error_costs
+from treecli.models.assessment import assess, error_costs
 from treecli.models.model import Model
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import note, task, warn
+from treecli.validation.calibration import Predicted, calibrate_intervals
 from treecli.validation.fitting import check_scoring, finish_model, fold_cutoff, plan_training, refit
 from treecli.validation.tuning.clock import Clock
 from treecli.validation.tuning.finals import Finalist, Judge, fit_finalist, full_config, seal_rows
@@ -161,13 +162,18 @@ class Search:
         """The search has seen the rows behind the model's own held-out error, so a fairer one goes before it."""
         if not len(self.split.test) or len(self.trials) < 1 + self.clock.is_limited:
             return model
-        return dataclasses.replace(model, assessments=(self._sealed_error(model.config), *model.assessments))
-
-    def _sealed_error(self, config: Config) -> Assessment:
+        config = model.config
         if time.time() + self.clock.full_fit > self.clock.end and trial_config(config, {}) != config:
             note("For want of time, the test error is that of a lighter fit, and so a little pessimistic.")
             config = trial_config(config, {})
-        fit, sealed = refit(config, self.open_rows), self.training.data.take(self.split.test)
-        costs = error_costs(sealed.schema.target, config.cv.costs)
+        fit, rows = refit(config, self.open_rows), self.training.data.take(self.split.test)
+        sealed, costs = (
+            Predicted(rows, fit.predictor.predict(rows.x, rows.offset)),
+            error_costs(rows.schema.target, config.cv.costs),
+        )
         cutoff = fold_cutoff(fit, self.open_rows, config, costs) if costs else None
-        return assess("test", sealed, fit.predictor.predict(sealed.x, sealed.offset), cutoff, costs)
+        return dataclasses.replace(
+            model,
+            assessments=(assess("test", *sealed, cutoff, costs), *model.assessments),
+            residuals=model.residuals or (None if rows.schema.class_count else calibrate_intervals([sealed])),
+        )
