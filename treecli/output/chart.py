@@ -19,7 +19,7 @@ TICKS = 5
 
 
 def _spell(grid: Grid, value: float, most: int = 24) -> str:
-    text = readable_number(value, 4) if grid.column.kind == "number" else grid.column.spell(value)
+    text = readable_number(value) if grid.column.kind == "number" else grid.column.spell(value)
     return shortened(text, most) or "(blank)"
 
 
@@ -79,7 +79,7 @@ def _dots(grid: Grid, heights: Floats, shown: Ints, width: int) -> list[str]:
 def _shaded(effect: Effect, heights: Floats, width: int) -> list[str]:
     (first, second), counts = effect.grids, effect.counts
     across, down = _shown(first, counts.sum(axis=1)), _shown(second, counts.sum(axis=0))[::-1]
-    cells, has_rows = (each[np.ix_(across, down)].T for each in (heights.reshape(counts.shape), counts > 0))
+    cells, has_rows = heights.reshape(counts.shape)[np.ix_(across, down)].T, counts[np.ix_(across, down)].T > 0
     seen = cells[has_rows] if has_rows.any() else cells
     steps = np.clip((cells - seen.min()) / (np.ptp(seen) or 1) * len(SHADES), 0, len(SHADES) - 1).astype(int)
     names = [_spell(second, value) for value in second.values[down]]

@@ -27,7 +27,7 @@ class Effect:
     has_points: bool = False  # the rows are to be drawn too
     level: float = BAND_LEVEL  # of credible bands
     clusters: Ints | None = None  # [row]
-    steps: Dependence | None = None  # a lone tree's exact curve: at the first value, each cut, and the last value
+    steps: Dependence | None = None  # a lone tree's exact effect: at the least value, each cut, and the greatest
 
     @property
     def first(self) -> Dependence:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,14 @@ from treecli.explain.dependence.clusters import cluster_curves
 from treecli.explain.dependence.effect import BAND_LEVEL, Effect
 from treecli.explain.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid
 from treecli.explain.dependence.partial import Dependence, partial_dependence
-from treecli.models.base import Predictor, TreePredictor
+from treecli.models.base import Posterior, Predictor, TreePredictor
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import warn
-from treecli.trees.ensemble import leaf_mask
+from treecli.trees.ensemble import Ensemble, leaf_mask
 
 MOST_POINTS = 10_000
 MOST_CLUSTERS = 9
-MOST_CUTS = 500
+MOST_STEPS = 500
 LEVELS = 100
 PAIR_POINTS = (8, 25)  # the least and most to a side of a heat map
 ROWS_PER_CELL = 3
@@ -114,23 +115,23 @@ def _other_dependence(other: Subject, first: Dependence) -> Dependence:
     )
 
 
-def _steps(subject: Subject, grid: Grid) -> Dependence | None:
-    """A lone tree's curve is constant between its cuts, so measuring it at each gives all of it."""
-    predictor, known = subject.predictor, grid.values[np.isfinite(grid.values)]
-    if not isinstance(predictor, TreePredictor) or grid.column.levels or len(known) < 2:
-        return None
-    trees = predictor.trees
-    if len(trees.depths) != 1:
-        return None
-    splits = (
-        trees.nodes[~leaf_mask(trees.nodes)],
-        trees.surrogates[: len(trees.surrogates) * np.isnan(subject.rows.x).any()],
-    )
+def _at_cuts(trees: Ensemble, grid: Grid, has_blanks: bool) -> Grid:
+    splits = [trees.nodes[~leaf_mask(trees.nodes)], *[trees.surrogates] * has_blanks]
     cuts = np.unique(np.concatenate([each["threshold"][each["feature"] == grid.position] for each in splits]))
-    cuts = cuts[(cuts > known.min()) & (cuts <= known.max())]
-    if len(cuts) > MOST_CUTS:
+    low, high = grid.values.min(), grid.values.max()
+    return grid._replace(values=np.r_[low, cuts[(cuts > low) & (cuts <= high)], high])
+
+
+def _steps(subject: Subject, grids: list[Grid]) -> Dependence | None:
+    """A lone tree's effect is constant between its cuts, so measuring it at each gives all of it."""
+    predictor, rows = subject.predictor, subject.rows
+    if not isinstance(predictor, TreePredictor) or isinstance(predictor, Posterior) or len(predictor.trees.depths) != 1:
         return None
-    return partial_dependence(predictor, subject.rows, [grid._replace(values=np.r_[known.min(), cuts, known.max()])])
+    if any(grid.column.levels or len(grid.values) < 2 or np.isnan(grid.values).any() for grid in grids):
+        return None
+    at_cuts = [_at_cuts(predictor.trees, grid, bool(np.isnan(rows.x).any())) for grid in grids]
+    is_few = prod(len(grid.values) for grid in at_cuts) <= MOST_STEPS
+    return partial_dependence(predictor, rows, at_cuts) if is_few else None
 
 
 def _clusters(found: Dependence, rows: Dataset, count: int | None, seed: int) -> np.ndarray | None:
@@ -149,7 +150,7 @@ def study(subjects: Sequence[Subject], positions: Sequence[int], request: Reques
     grids = _grids(subject.rows, positions, request)
     first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))
     by_model = {subject.name: first} | {other.name: _other_dependence(other, first) for other in others}
-    steps = _steps(subject, grids[0]) if len(grids) == 1 else None
+    steps = _steps(subject, grids)
     if request.center:
         by_model = {name: each.centred() for name, each in by_model.items()}
         steps = steps and replace(steps, mean=steps.mean - first.mean[:1])

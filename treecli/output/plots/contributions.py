@@ -58,7 +58,7 @@ def waterfall(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -
     values, base = found.parts.values[0, :, output], found.parts.base[0, output]
     shown = _leading(np.abs(values), top)[::-1]
     names, steps, rest = [_term_label(found, term) for term in shown], values[shown], np.delete(values, shown)
-    if len(rest):
+    if rest.any():
         names, steps = [counted(len(rest), "other"), *names], np.r_[rest.sum(), steps]
     ends, places = base + np.cumsum(steps), np.arange(len(steps))
     figure = new_figure(8.5, max(3.2, 1.7 + 0.29 * len(steps)))
@@ -71,7 +71,7 @@ def waterfall(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -
         axes.axvline(value, color=GREY, lw=0.8, ls="--", zorder=0.9)
         axes.text(value, place, f"{name} {readable_number(value)}", ha="center", va="center", backgroundcolor="white")
     axes.set_yticks(places, names)
-    axes.set(xlabel=sentence(_scale(found, output)), ylim=(-1.5, len(steps) + 0.4))
+    axes.set(xlabel=sentence(f"Prediction, as {_scale(found, output)}"), ylim=(-1.5, len(steps) + 0.4))
     axes.margins(x=0.18)
     axes.grid(False, axis="y")
     axes.locator_params(axis="x", nbins=6)
@@ -103,7 +103,7 @@ def _draw_swarms(axes: Axes, found: Explanation, output: int, shown: Ints) -> No
         heights = place + _swarm(values[:, term], np.ptp(values[:, shown]))
         axes.scatter(values[:, term], heights, c=SHADES(_shades(found, term)), s=size, lw=0, alpha=0.8, rasterized=True)
     axes.axvline(0, color=GREY, lw=0.8, zorder=0.9)
-    axes.set_xlabel(sentence(f"contribution to {_scale(found, output)}", 42))
+    axes.set_xlabel(sentence(f"contribution to {_scale(found, output)}", 34))
 
 
 def _draw_sizes(axes: Axes, found: Explanation, sizes: Floats) -> None:
@@ -131,7 +131,7 @@ def summary(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -> 
     if not as_bars:
         bar = figure.colorbar(ScalarMappable(Normalize(0, 1), SHADES), ax=every, shrink=0.6, aspect=30, pad=0.02)
         bar.set_ticks([0, 1], labels=["low", "high"])
-        bar.set_label("The feature's value", labelpad=-12)
+        bar.set_label("The feature's value")
     key = "" if as_bars else " A dot is a row; dark grey dots are text, blanks or pairs."
     headline(figure, f"What moves the predictions of {label(found.schema.target.name)}", _basis(found) + key)
     return figure
@@ -164,12 +164,13 @@ def dependence(found: Explanation, position: int, outputs: Sequence[int] = ()) -
     """One feature's contributions against its values. Their spread at one value is interaction."""
     outputs, column = _outputs(found, outputs), found.schema.columns[position]
     values = found.parts.by_column(len(found.x))[:, position]
-    figure, every = panels(len(outputs), max(4.4, 1.6 + 0.18 * min(len(column.levels), on_axes.MOST_LEVELS)))
+    height = max(4.4, 1.6 + 0.18 * min(len(column.levels), on_axes.MOST_LEVELS))
+    figure, every = panels(len(outputs), height, sharex=True, sharey=True)
     for axes, output in zip(every, outputs, strict=True):
         (_draw_against_levels if column.levels else _draw_against_numbers)(axes, found, position, values[:, output])
         sizes = axes.xaxis if column.levels else axes.yaxis
         sizes.set_major_formatter(plain_numbers())
-        sizes.set_label_text(sentence(f"contribution to {_scale(found, output)}", 42))
+        sizes.set_label_text(sentence(f"contribution to {_scale(found, output)}", 34))
         axes.set_title(label(found.parts.classes[output]) if len(every) > 1 else "")
     headline(
         figure, f"What {label(column.name)} adds to predictions of {label(found.schema.target.name)}", _basis(found)

@@ -62,8 +62,8 @@ class Panel:
 
     def _curve(self, heights: Floats, style: dict[str, Any], shift: float = 0) -> Line2D:
         style = {"marker": "o" if self.is_levels or len(self.order) <= FEW_POINTS else "", "lw": 2, "ms": 5} | style
-        dots_only = {"linestyle": ""} if self.is_levels else {}
-        (line,) = self.axes.plot(*self._xy(self.places + shift, heights[self.order]), **style | dots_only)
+        style |= {"linestyle": ""} if self.is_levels else {}
+        (line,) = self.axes.plot(*self._xy(self.places + shift, heights[self.order]), **style)
         for height in () if self.is_levels else heights[np.isnan(self.grid.values)]:
             self.axes.axhline(height, color=style["color"], ls=":", lw=1.2)
             self.legend["where it is blank"] = Line2D([], [], color=GREY, ls=":")
@@ -89,7 +89,7 @@ class Panel:
             found, style = effect.by_model[name], line_style(number)
             style |= {"color": "black"} if effect.clusters is not None else {}
             shift = (number - (len(series) - 1) / 2) * min(0.15, 0.6 / len(series)) * self.is_levels
-            if effect.steps is not None and found is effect.first and not np.isnan(self.grid.values).any():
+            if effect.steps is not None and found is effect.first:
                 line = self._steps(output, style)
             else:
                 line = self._curve(found.mean[:, output], style, shift)
@@ -198,7 +198,7 @@ def overview_figure(effects: Sequence[Effect], outputs: Sequence[int] | None = N
     """A panel for each column, all on one scale so that the effects can be compared."""
     first = effects[0]
     outputs = (outputs or first.outputs)[: 1 if len(first.by_model) > 1 else None]
-    figure, every = panels(len(effects), _height(effects, 0.14))
+    figure, every = panels(len(effects), _height(effects, 0.14), apart=True)
     drawn = [Panel(axes, effect, outputs, outputs[0]) for axes, effect in zip(every, effects, strict=True)]
     entries = [panel.draw() for panel in drawn]
     on_axes.add_legend(

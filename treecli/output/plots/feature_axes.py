@@ -87,10 +87,15 @@ def sentence(text: str, width: int = 60) -> str:
     return textwrap.fill(label(text[:1].upper() + text[1:], 3 * width), width)
 
 
-def panels(count: int, height: float = 4.4, **keywords: Any) -> tuple[Figure, list[Axes]]:
+def panels(count: int, height: float = 4.4, apart: bool = False, **keywords: Any) -> tuple[Figure, list[Axes]]:
+    """Panels that are `apart` do not line up their edges, so long labels on one take no room from the others."""
     across = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     down = -(-count // across)
-    figure = new_figure(max(7.5, 1 + 3.7 * across), height if down == 1 else 0.6 + (height - 1.3) * down)
+    figure = new_figure(
+        max(7.5, 1 + (4.7 if apart else 3.7) * across), height if down == 1 else 0.6 + (height - 1.3) * down
+    )
+    if apart:
+        return figure, [part.subplots() for part in figure.subfigures(down, across, squeeze=False).flat[:count]]
     every = list(figure.subplots(down, across, squeeze=False, **keywords).ravel())
     for spare in every[count:]:
         spare.remove()
