@@ -106,6 +106,12 @@ def test_explain_names_its_scale_keeps_ids_and_draws_only_when_asked(cli, fit):
     )
 
 
+def test_explain_adds_predicts_interval(cli, fit):
+    fit(mixed_table(200), "-m", "forest", "-s", "trees=30")
+    explained, predicted = (cli(name, "run", "train.csv", "--interval", 0.8).table for name in ("explain", "predict"))
+    np.testing.assert_array_equal(explained[["predicted", "lower", "upper"]], predicted)
+
+
 def test_mistakes_get_one_message(cli, fit):
     fit(mixed_table(100))
     for arguments, message in [
@@ -119,6 +125,7 @@ def test_mistakes_get_one_message(cli, fit):
         ("pdp run -f colour --values pink", "no level 'pink'"),
         ("pdp run --values 1,2", "needs -f"),
         ("pdp run -f size --clusters 100", "--clusters"),
+        ("pdp run -f size --interval 0.5", "posterior draws"),
         ("pdp run -f size --surface", "two columns"),
         ("pdp run -f size --class a", "models of classes"),
         ("pdp run/model.treecli -f size --rows 0", "--rows"),

@@ -40,13 +40,10 @@ def _figures(
 
 
 def _save(figures: Iterator[tuple[str, "Figure"]], folder: Path, image: str) -> None:
-    from treecli.output.plots.canvas import save_figure
+    from treecli.output.plots.canvas import save_figures
 
-    names = []
     with writing_to(folder) as scratch:
-        for stem, figure in figures:
-            names.append(f"{stem}.{image}")
-            save_figure(figure, scratch / names[-1])
+        names = save_figures(figures, scratch, image)
     note(f"Drew {listing(names)} in {folder}")
 
 

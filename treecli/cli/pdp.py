@@ -26,7 +26,9 @@ Center = Annotated[bool, typer.Option("--center", help="Show changes from the fi
 Clusters = Annotated[int | None, typer.Option(metavar="K", help="Group the rows' curves by shape, with k-means.")]
 Points = Annotated[bool, typer.Option("--points", help="Lay the rows under the curve or heat map; needs the target.")]
 Surface = Annotated[bool, typer.Option("--surface", help="Draw two columns as a surface.")]
-Level = Annotated[float, typer.Option(metavar="LEVEL", help="The level of a posterior's credible band.")]
+Level = Annotated[
+    float | None, typer.Option(metavar="LEVEL", help="The level of BART's credible band; 0.9 by default.")
+]
 Versus = Annotated[list[Path] | None, typer.Option(metavar="MODEL", help="Another model to show beside; repeatable.")]
 Rows = Annotated[int, typer.Option(metavar="N", help="Average over a random sample if there are more rows.")]
 Chart = Annotated[
@@ -48,7 +50,7 @@ def pdp(
     clusters: Clusters = None,
     points: Points = False,
     surface: Surface = False,
-    interval: Level = 0.9,
+    interval: Level = None,
     versus: Versus = None,
     classes: options.Classes = None,
     rows: Rows = 100_000,

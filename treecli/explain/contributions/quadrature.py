@@ -74,7 +74,7 @@ class Stack(NamedTuple):
 def right_part(trees: Ensemble, left: int) -> float:
     """The part of a split's training weight that went right, given its left child in the whole ensemble."""
     left_cover, right_cover = np.float64(trees.nodes[left]["cover"]), np.float64(trees.nodes[left + 1]["cover"])
-    return right_cover / (left_cover + right_cover) if left_cover + right_cover > 0 else 0.5  # type: ignore[return-value]
+    return right_cover / (left_cover + right_cover) if left_cover + right_cover > 0 else 0.5
 
 
 @helper

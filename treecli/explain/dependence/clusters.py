@@ -19,7 +19,7 @@ def _distances(shapes: Floats, centres: Floats) -> Floats:
 
 def _first_centres(shapes: Floats, weight: Floats, count: int, random: np.random.Generator) -> Floats:
     """k-means++. It stops early if there are no more distinct shapes."""
-    centres, gaps = [], np.full(len(shapes), np.inf)
+    centres, gaps = list[Floats](), np.full(len(shapes), np.inf)
     chances = weight
     while len(centres) < count and chances.any():
         centres.append(shapes[random.choice(len(shapes), p=chances / chances.sum())])

@@ -66,7 +66,7 @@ def _walk(trees: Ensemble, plan: Plan, sizes: list[int], x: Floats) -> Floats:
         add_steps(trees, plan, (first, min(first + per_call, count)), x, queues, (steps.reshape(-1), shape))
     for axis in range(2, steps.ndim):
         np.cumsum(steps, axis=axis, out=steps)
-    return steps[(..., *map(slice, sizes))]
+    return steps[..., :-1] if len(sizes) == 1 else steps[..., :-1, :-1]
 
 
 def _tree_scorer(trees: Ensemble, grids: Sequence[Grid]) -> Scorer:
@@ -80,7 +80,7 @@ def _tree_scorer(trees: Ensemble, grids: Sequence[Grid]) -> Scorer:
     def score(x: Floats) -> Floats:
         sums = np.empty((x.shape[1], len(trees.base), *sizes))
         for tile, plan, tile_sizes in tiles:
-            sums[(..., *tile)] = _walk(trees, plan, tile_sizes, x)
+            sums[slice(None), slice(None), *tile] = _walk(trees, plan, tile_sizes, x)
         return sums.reshape(*sums.shape[:2], -1).transpose(0, 2, 1) + trees.base
 
     return score
@@ -97,7 +97,7 @@ def _table_scorer(predictor: Tabulated, grids: Sequence[Grid]) -> Scorer:
         for term in predictor.terms:
             cells = [axis.cells(values[axis.column].ravel()).reshape(values[axis.column].shape) for axis in term.axes]
             found = term.scores[tuple(cells)]
-            sums[found.shape] = sums.get(found.shape, 0) + found  # type: ignore[index,call-overload]
+            sums[found.shape] = sums.get(found.shape, 0) + found
         shape = (rows, *(len(grid.values) for grid in grids), len(predictor.intercept))
         return sum(sums.values(), np.zeros(shape)).reshape(rows, -1, shape[-1])
 

@@ -45,14 +45,14 @@ class Request:
     center: bool = False
     clusters: int | None = None
     points: bool = False
-    interval: float = BAND_LEVEL
+    interval: float | None = None
 
     def check(self, columns: int, models: int) -> None:
         if self.grid is not None and not 2 <= self.grid <= MOST_POINTS:
             raise UserError(f"--grid is a number of points, from 2 to {MOST_POINTS:,}, not {self.grid}.")
         if self.clusters is not None and not 2 <= self.clusters <= MOST_CLUSTERS:
             raise UserError(f"--clusters must be from 2 to {MOST_CLUSTERS}, not {self.clusters}.")
-        if not 0 < self.interval < 1:
+        if self.interval is not None and not 0 < self.interval < 1:
             raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {self.interval}.")
         if len(self.values) > columns:
             raise UserError("Give --values at most once for each -f COLUMN, in the same order.")
@@ -146,6 +146,8 @@ def _clusters(found: Dependence, rows: Dataset, count: int | None, seed: int) ->
 def study(subjects: Sequence[Subject], positions: Sequence[int], request: Request, seed: int = 0) -> Effect:
     """The effect of one or two of the first subject's columns."""
     request.check(len(positions), len(subjects))
+    if request.interval and (len(positions) > 1 or not any(isinstance(each.predictor, Posterior) for each in subjects)):
+        raise UserError("--interval sets the credible band of one column's curve, which needs posterior draws: bart.")
     subject, *others = subjects
     grids = _grids(subject.rows, positions, request)
     first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))
@@ -155,4 +157,6 @@ def study(subjects: Sequence[Subject], positions: Sequence[int], request: Reques
         by_model = {name: each.centred() for name, each in by_model.items()}
         steps = steps and replace(steps, mean=steps.mean - first.mean[:1])
     clusters = _clusters(first, subject.rows, request.clusters, seed)
-    return Effect(by_model, subject.rows, request.center, request.points, request.interval, clusters, steps)
+    return Effect(
+        by_model, subject.rows, request.center, request.points, request.interval or BAND_LEVEL, clusters, steps
+    )

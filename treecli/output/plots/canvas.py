@@ -56,7 +56,14 @@ def label(text: str, most: int = 40) -> str:
 
 def plain_numbers() -> FuncFormatter:
     """Ticks such as 250,000 rather than 2.5e5."""
-    return FuncFormatter(lambda value, _: readable_number(round(value, 12), 6 if abs(value) < 1e4 else 5))
+
+    def spell(value: float, _: int | None) -> str:
+        low, high = formatter.axis.get_view_interval() if formatter.axis else (0, 1e-3)
+        is_zero = abs(value) <= 1e-9 * abs(high - low)  # the tick at zero may miss it by a rounding error
+        return "0" if is_zero else readable_number(value, 6 if abs(value) < 1e4 else 5)
+
+    formatter = FuncFormatter(spell)
+    return formatter
 
 
 def fitted_scale(target: Target) -> str:
@@ -69,10 +76,10 @@ def save_figure(figure: Figure, destination: Path | BinaryIO, format: str | None
     figure.savefig(destination, format=format)
 
 
-def save_figures(figures: Iterable[tuple[str, Figure]], folder: Path) -> list[str]:
-    """Save each figure as a PNG file of its stem, and return the files' names."""
+def save_figures(figures: Iterable[tuple[str, Figure]], folder: Path, image: str = "png") -> list[str]:
+    """Save each figure as a file of its stem, and return the files' names."""
     names = []
     for stem, figure in figures:
-        names.append(f"{stem}.png")
+        names.append(f"{stem}.{image}")
         save_figure(figure, folder / names[-1])
     return names

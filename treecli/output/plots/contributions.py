@@ -71,7 +71,7 @@ def waterfall(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -
         axes.axvline(value, color=GREY, lw=0.8, ls="--", zorder=0.9)
         axes.text(value, place, f"{name} {readable_number(value)}", ha="center", va="center", backgroundcolor="white")
     axes.set_yticks(places, names)
-    axes.set(xlabel=sentence(f"Prediction, as {_scale(found, output)}"), ylim=(-1.5, len(steps) + 0.4))
+    axes.set(xlabel=sentence(f"Predicted {_scale(found, output)}"), ylim=(-1.5, len(steps) + 0.4))
     axes.margins(x=0.18)
     axes.grid(False, axis="y")
     axes.locator_params(axis="x", nbins=6)

@@ -145,10 +145,9 @@ class Panel:
         counts = self.effect.counts
         names = [f"{value_label(column, self.grid.values[point])} ({counts[point]:,})" for point in self.order]
         on_axes.mark_levels(self.axes.yaxis, column, names)
-        which = f"; {len(names)} commonest of {len(column.levels):,}" if len(counts) > len(names) else ""
-        self.axes.set(ylim=(-0.6, len(names) - 0.4), ylabel=f"{on_axes.column_label(column)} (rows{which})")
+        which = f"\n{len(names)} commonest levels of {len(column.levels):,}" * (len(counts) > len(names))
+        self.axes.set(ylim=(-0.6, len(names) - 0.4), ylabel=f"{on_axes.column_label(column)} (rows){which}")
         self.axes.locator_params(axis="x", nbins=5)
-        self.axes.tick_params(axis="y", labelsize=9 if len(names) <= FEW_POINTS else 7.5)
 
     def draw(self) -> dict[str, Any]:
         """Returns the legend's entries."""

@@ -19,7 +19,7 @@ from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.random import generator
 
 BLANK = "(blank)"
-MOST_LEVELS = 30
+FEW_LEVELS, MOST_LEVELS = 15, 30
 DASHES = ("-", "--", ":", "-.")
 CHARACTERS_PER_INCH = 11
 CALENDAR = (-700_000, 2_900_000)  # days from 1970 that matplotlib can label
@@ -54,7 +54,7 @@ def mark_levels(axis: Axis, column: Column, names: Sequence[str]) -> None:
     """Ticks for levels at 0, 1, 2…"""
     is_slanted = axis.axis_name == "x" and sum(map(len, names)) > 30  # type: ignore[attr-defined]
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
-    axis.set_ticks(range(len(names)), names, **slant)
+    axis.set_ticks(range(len(names)), names, fontsize=9 if len(names) <= FEW_LEVELS else 7.5, **slant)
     axis.set_label_text(column_label(column))
 
 

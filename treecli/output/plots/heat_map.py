@@ -85,11 +85,17 @@ def _shaded(effect: Effect, name: str, output: int, sides: Sequence[Side]) -> Sh
     return edges, _cells(effect.steps, output)[:-1, :-1]
 
 
+def _facets(corners: Floats) -> Floats:
+    """The mean of each facet's four corners. The surface wants a value a corner, and ignores the last ones."""
+    padded = np.pad(corners, (0, 1), mode="edge")
+    return (padded[:-1, :-1] + padded[1:, :-1] + padded[:-1, 1:] + padded[1:, 1:]) / 4
+
+
 def _raised(axes: Any, sides: Sequence[Side], whole: Floats, has_rows: Bools, shading: ScalarMappable) -> None:
     """The whole surface as a faint mesh, coloured in around the points that have rows."""
     across, up = np.meshgrid(*(side.places for side in sides), indexing="ij")
-    colours = shading.to_rgba(whole)
-    colours[~has_rows] = (0.85, 0.85, 0.85, 0.25)
+    colours = shading.to_rgba(_facets(whole))
+    colours[_facets(has_rows.astype(np.float64)) < 0.5] = (0.85, 0.85, 0.85, 0.25)
     mesh = axes.plot_surface(across, up, whole, facecolors=colours, rstride=1, cstride=1, shade=False, lw=0.3)
     mesh.set_edgecolor((0.4, 0.4, 0.4, 0.4))
     axes.zaxis.set_major_formatter(plain_numbers())
