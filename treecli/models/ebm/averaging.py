@@ -40,10 +40,11 @@ def _straighten(scores: Floats, direction: int) -> None:
 def average_bags(stage: Stage, bags: list[Bag], weight: Floats) -> EbmPredictor:
     problem = stage.problem
     intercept, terms = np.mean([bag.intercept for bag in bags], axis=0), []
+    all_tables = [bag.tables + bag.pair_tables for bag in bags]
     for index, columns in enumerate([*((axis.column,) for axis in stage.fine.axes), *stage.pairs]):
         binned = stage.fine if len(columns) == 1 else stage.coarse
         assert binned is not None
-        axes, tables = tuple(binned.axes[column] for column in columns), np.array([bag.tables[index] for bag in bags])
+        axes, tables = tuple(binned.axes[column] for column in columns), np.array([each[index] for each in all_tables])
         term, mean = _average_term(axes, tables, _cell_weights(binned, columns, weight), problem.unit)
         intercept += mean
         terms.append(term)
@@ -66,7 +67,7 @@ def held_out_predictions(problem: Problem, bags: list[Bag]) -> HeldOut | None:
 
 
 def _mean_curves(bags: list[Bag]) -> Floats:
-    """[round, part, measure] through both stages. A bag that has stopped keeps its last value."""
+    """[round, part, measure] through all stages. A bag that has stopped keeps its last value."""
     stages = []
     for histories in zip(*(bag.histories for bag in bags), strict=True):
         curves = [history.curves for history in histories]

@@ -1,4 +1,4 @@
-"""One bag's work: first its columns' terms, later its pairs'. Both are jobs that may run anywhere."""
+"""One bag's work: its columns' terms, its pairs', then its columns' again. Each is a job that may run anywhere."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from treecli.models.ebm.problem import Binned, Problem
 from treecli.models.ebm.state import Rows
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
+from treecli.runtime.executor import checkpoint
 from treecli.runtime.progress import task
 from treecli.runtime.random import derive_seed
 
@@ -36,7 +37,8 @@ class Bag(NamedTuple):
     number: int
     split: Split
     intercept: Floats  # [output]
-    tables: Tables = ()  # of each column, then of each pair
+    tables: Tables = ()  # of each column
+    pair_tables: Tables = ()
     held_scores: Floats | None = None  # [row, output] of `split.test`
     histories: tuple[History, ...] = ()  # one a stage
 
@@ -64,38 +66,44 @@ def _parts(problem: Problem, bag: Bag) -> list[Ints]:
     return [bag.split.train, bag.split.test, np.arange(problem.training_rows, len(problem.y))]
 
 
-def _boost(stage: Stage, bag: Bag, layout: Layout, start: Floats) -> Bag:
-    """Add the layout's terms to the bag. `start` holds the rows' scores so far."""
+def _boost(stage: Stage, bag: Bag, layout: Layout, others: Floats, earlier: Tables) -> tuple[Bag, Tables]:
+    """Boost the layout's terms, from their `earlier` tables if they have any. `others` holds the rest of the
+    rows' scores."""
     problem, parts, cells = stage.problem, _parts(stage.problem, bag), layout.cells
     held_out = slice(len(parts[0]), len(parts[0]) + len(parts[1]))
 
     def rows_with(scores: Floats) -> Rows:
-        return problem.kernel_rows(parts, cells, sum_tables(cells, layout.as_tables(scores), start))
+        return problem.kernel_rows(parts, cells, sum_tables(cells, layout.as_tables(scores), others))
 
     terms = layout.blank_terms(len(parts[0]), problem.outputs)
-    seed = derive_seed(stage.seed, "order", bag.number, len(bag.histories))
-    booster = Booster(problem.kernel_rows(parts, cells, start), terms, stage.schedule, seed)
+    if earlier:
+        terms.scores[:] = np.concatenate(earlier).T
+    rows = rows_with(terms.scores) if earlier else problem.kernel_rows(parts, cells, others)
+    booster = Booster(rows, terms, stage.schedule, derive_seed(stage.seed, "order", bag.number, len(bag.histories)))
     with task(f"bag {bag.number + 1}", 1) as advance:
         scores, history = booster.run(rows_with, advance)
     tables = layout.as_tables(scores)
-    return bag._replace(
-        tables=bag.tables + tables,
-        held_scores=sum_tables(cells[:, held_out].copy(), tables, start[held_out]),
-        histories=(*bag.histories, history),
-    )
+    held_scores = sum_tables(cells[:, held_out].copy(), tables, others[held_out])
+    return bag._replace(held_scores=held_scores, histories=(*bag.histories, history)), tables
 
 
 def boost_columns(stage: Stage, bag: Bag) -> Bag:
+    """With the bag's pairs frozen, if it has any yet."""
     rows = np.concatenate(_parts(stage.problem, bag))
-    layout = lay_out_columns(stage.fine, stage.directions, rows)
-    return _boost(stage, bag, layout, np.tile(bag.intercept, (len(rows), 1)))
+    others = np.tile(bag.intercept, (len(rows), 1))
+    for pair, table in zip(stage.pairs, bag.pair_tables, strict=False):
+        assert stage.coarse is not None
+        checkpoint()
+        others += table[tuple(stage.coarse.cells[column, rows] for column in pair)]
+    bag, tables = _boost(stage, bag, lay_out_columns(stage.fine, stage.directions, rows), others, bag.tables)
+    return bag._replace(tables=tables)
 
 
 def boost_pairs(stage: Stage, bag: Bag) -> Bag:
+    """With the columns' terms frozen."""
     assert stage.coarse is not None
     rows, output = np.concatenate(_parts(stage.problem, bag)), bag.number % stage.problem.outputs
     grid = PairGrid(stage.coarse, stage.pairs, [table[:, output] for table in bag.tables], rows)
-    start = sum_tables(stage.fine.cells, bag.tables, bag.intercept)[rows]
-    boosted = _boost(stage, bag, grid.lay_out(stage.pairs), start)
-    tables = map(grid.in_axis_order, stage.pairs, boosted.tables[len(bag.tables) :])
-    return boosted._replace(tables=(*bag.tables, *tables))
+    others = sum_tables(stage.fine.cells, bag.tables, bag.intercept)[rows]
+    bag, tables = _boost(stage, bag, grid.lay_out(stage.pairs), others, ())
+    return bag._replace(pair_tables=tuple(map(grid.in_axis_order, stage.pairs, tables)))

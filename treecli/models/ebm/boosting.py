@@ -18,6 +18,7 @@ WEAK_SHARE = 0.3  # a term whose gain is below this share of the threshold…
 WEAK_INTERVAL = 4  # …is looked at once in this many rounds
 JOINING_SHARE = 0.8  # a term joins the smoothing once its gain is this share of the largest…
 CLEAR_GAIN = 4.0  # …or this many times log(terms + 1) × noise, which chance hardly gives
+ROUGH_ROUNDS = 20
 TOLERANCE = 1e-4  # a smaller relative fall in the held-out loss does not renew the patience
 WORK_PER_CALL = 3e7  # rows and cells; keeps a kernel call short
 EXPECTED_ROUNDS = 30  # after the smoothing, for the progress bar
@@ -85,6 +86,11 @@ class Booster:
         pace = self._plain_pace()
         self._visit(np.arange(len(self.terms.gains)), pace._replace(most_steps=0))
         return self.terms.gains / max(pace.noise, 1e-300)
+
+    def fit_roughly(self) -> None:
+        """A few whole smoothing steps for every term."""
+        order = np.tile(np.arange(len(self.terms.gains)), ROUGH_ROUNDS)
+        self._visit(order, self._plain_pace()._replace(rate=1.0, smooth=True))
 
     def _smoothing_round(self) -> None:
         """Slow at first, so that correlated columns share their common signal. Terms wait until they have

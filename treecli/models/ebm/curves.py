@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.models.ebm.state import Histogram, Pace
+from treecli.models.ebm.state import LEAST_LEAF, Histogram, Pace
 from treecli.runtime.arrays import Floats, Index
 from treecli.runtime.elementary import bits_of, from_bits
 from treecli.runtime.kernel import helper, inline
@@ -57,7 +57,7 @@ def _find_cuts(histogram: Histogram, pace: Pace, work: Floats) -> tuple[Cuts, fl
         is_allowed = min(stiffness[cut], rows - stiffness[cut]) >= pace.min_leaf
         left, right = below[cut] + pace.l2, hessian - below[cut] + pace.l2
         excess[cut] -= below[cut] * (gradient / hessian)
-        stiffness[cut] = 1 / left + 1 / right if is_allowed & (right > 0) else 0.0
+        stiffness[cut] = 1 / left + 1 / right if is_allowed & (min(left, right) > LEAST_LEAF) else 0.0
         jumps[cut] = 0.0
     return Cuts(below[:count], excess[:count], stiffness[:count], jumps[:count], hessian), gradient
 
@@ -173,7 +173,7 @@ def boost_category(histogram: Histogram, pace: Pace, work: Floats) -> tuple[floa
     means, trust = work[2, : len(change)], work[3]
     for cell in cells:
         means[cell] = histogram.scores[cell] + histogram.gradient[cell] / hessian[cell]
-    prior = min((pace.noise + 1e-300) / _level_variance(histogram, means, pace.noise), 1e30) + pace.l2
+    prior = min((pace.noise + 1e-300) / _level_variance(histogram, means, pace.noise), 1e30)
     centre, trusted = 0.0, 0.0
     for cell in cells:
         trust[cell] = hessian[cell] / (hessian[cell] + prior) if histogram.counts[cell] else 0.0

@@ -1,4 +1,4 @@
-"""Fitting: boost the columns' terms in each bag, choose pairs, boost those on top, and average."""
+"""Fitting: boost the columns' terms in each bag, choose pairs, boost those, resume the columns, and average."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from treecli.config.families.ebm import Ebm
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
+from treecli.data.splits import units
 from treecli.models.base import Fit, Training
 from treecli.models.ebm.averaging import average_bags, held_out_predictions, learning_curves
 from treecli.models.ebm.axes import make_axes
@@ -82,15 +83,20 @@ def _require_room(stage: Stage, bags: int) -> None:
 
 def _run_stage(boost: Callable[[Stage, Bag], Bag], stage: Stage, bags: list[Bag]) -> list[Bag]:
     _require_room(stage, len(bags))
-    return run_jobs(boost, stage, bags, "ebm bags" if boost is boost_columns else "ebm pairs")
+    return run_jobs(boost, stage, bags, "ebm columns" if boost is boost_columns else "ebm pairs")
 
 
-def _boost_all(stage: Stage, bags: list[Bag], parameters: Ebm) -> tuple[Stage, list[Bag]]:
+def _boost_all(stage: Stage, data: Dataset, count: int, parameters: Ebm) -> tuple[Stage, list[Bag]]:
     """The stage that is returned names the pairs."""
-    bags = _run_stage(boost_columns, stage, bags)
+    bags = _run_stage(boost_columns, stage, deal_bags(data, count, stage))
     if parameters.has_pairs and not isinstance(parameters.interactions, tuple):
-        stage = stage._replace(pairs=find_pairs(stage, bags, parameters.interactions))
-    return stage, _run_stage(boost_pairs, stage, bags) if stage.pairs else bags
+        group = None if data.group is None and data.time is None else units(data)
+        stage = stage._replace(pairs=find_pairs(stage, bags, parameters.interactions, group))
+    if stage.pairs:
+        bags = _run_stage(boost_pairs, stage, bags)
+    if stage.pairs and stage.schedule.greedy:  # what the pairs explain was noise to the columns' terms at first
+        bags = _run_stage(boost_columns, stage, bags)
+    return stage, bags
 
 
 def _repeat_on_all_moments(stage: Stage, pilot: Bag, data: Dataset, count: int) -> list[Bag]:
@@ -100,7 +106,7 @@ def _repeat_on_all_moments(stage: Stage, pilot: Bag, data: Dataset, count: int) 
         for curves, smoothed in pilot.histories
     ]
     bags = deal_bags(replace(data, time=None), count, stages[0])
-    for boost, fixed in zip((boost_columns, boost_pairs), stages, strict=False):
+    for boost, fixed in zip((boost_columns, boost_pairs, boost_columns), stages, strict=False):
         bags = _run_stage(boost, fixed, bags)
     return bags
 
@@ -109,7 +115,7 @@ def fit(training: Training, parameters: Ebm) -> Fit:
     data, stage = training.data, _first_stage(training, parameters)
     usual = BAGS_FOR_MANY_CLASSES if data.schema.class_count > 2 else BAGS
     count = parameters.bags or (usual if parameters.trees is None else 1)
-    stage, judged = _boost_all(stage, deal_bags(data, count, stage), parameters)
+    stage, judged = _boost_all(stage, data, count, parameters)
     is_pilot = data.time is not None and len(judged[0].split.test) > 0
     bags = _repeat_on_all_moments(stage, judged[0], data, count) if is_pilot else judged
     predictor = average_bags(stage, bags, data.weight)

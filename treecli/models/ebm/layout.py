@@ -12,6 +12,7 @@ from treecli.models.ebm.state import CATEGORY, NUMBER, PAIR, Terms
 from treecli.models.ebm.visits import add_scores
 from treecli.models.lookup import Axis
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.executor import checkpoint
 
 Pair = tuple[int, int]
 Tables = tuple[Floats, ...]  # [*cells, output] for each term
@@ -47,6 +48,7 @@ def sum_tables(cells: np.ndarray, tables: Tables, start: Floats) -> Floats:
     """[row, output]: `start` plus each term's look-up of `cells[term, row]`."""
     scores = np.array(np.broadcast_to(start, (cells.shape[1], start.shape[-1])), order="C")
     for term_cells, table in zip(cells, tables, strict=True):
+        checkpoint()
         add_scores(term_cells, table.reshape(-1, table.shape[-1]), scores)
     return scores
 
@@ -64,6 +66,10 @@ def _rank_cells(axis: Axis, own_scores: Floats) -> np.ndarray:
     return np.argsort(np.argsort(means, kind="stable")).astype(np.uint16)
 
 
+def _pair_layout(shapes: list[tuple[int, ...]], cells: np.ndarray) -> Layout:
+    return Layout(shapes, np.full(len(shapes), PAIR), np.zeros(len(shapes), dtype=np.int64), cells)
+
+
 class PairGrid:
     """Where some rows lie along the axes of pairs. Levels go in the order of their column's own scores, so that
     a cut can part those that act differently."""
@@ -77,7 +83,12 @@ class PairGrid:
         ranks, places = self.ranks, self.places
         cells = np.array([places[first] * len(ranks[second]) + places[second] for first, second in pairs])
         shapes: list[tuple[int, ...]] = [(len(ranks[first]), len(ranks[second])) for first, second in pairs]
-        return Layout(shapes, np.full(len(pairs), PAIR), np.zeros(len(pairs), dtype=np.int64), cells)
+        return _pair_layout(shapes, cells)
+
+    def lay_out_alone(self) -> Layout:
+        """Each column of `ranks`, as if paired with a constant."""
+        shapes: list[tuple[int, ...]] = [(len(ranks), 1) for ranks in self.ranks.values()]
+        return _pair_layout(shapes, np.array([self.places[column] for column in self.ranks]))
 
     def in_axis_order(self, pair: Pair, table: Floats) -> Floats:
         return table[np.ix_(self.ranks[pair[0]], self.ranks[pair[1]])]

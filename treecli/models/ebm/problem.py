@@ -32,6 +32,12 @@ class Problem(NamedTuple):
         """From scores in this problem's units, offsets aside, to what a model predicts."""
         return apply_link(self.link, (scores + self.offset[rows, None]) * self.unit + self.centre)
 
+    def errors(self, scores: Floats, rows: Ints) -> Floats:
+        """[row, output or class]: the weighted residuals."""
+        y, predicted = self.y[rows, None], apply_link(self.link, scores + self.offset[rows, None])
+        truth = y if self.link == "identity" else y == np.arange(predicted.shape[1])
+        return (truth - predicted) * self.weight[rows, None]
+
     def best_constant(self, rows: Ints) -> Floats:
         """[output]: where boosting on these rows starts."""
         y, weight = self.y[rows], self.weight[rows]

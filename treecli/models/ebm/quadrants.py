@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.models.ebm.curves import ranked, unranked
-from treecli.models.ebm.state import Histogram, Pace
+from treecli.models.ebm.state import LEAST_LEAF, Histogram, Pace
 from treecli.runtime.arrays import Floats
 from treecli.runtime.kernel import helper, inline
 
@@ -68,7 +68,7 @@ def lay_out(histogram: Histogram, width: int, pace: Pace, work: Floats) -> Grid:
                 cut = np.uint64(start) + column
                 leaf = row_hessian + across * (down * hessian[cut] + is_lower * hessian[last + column]) + pace.l2
                 rows = row_count + across * (down * counts[cut] + is_lower * counts[last + column])
-                out[cut] = 1 / leaf if (rows >= pace.min_leaf) & (leaf > 1e-9) else 0.0
+                out[cut] = 1 / leaf if (rows >= pace.min_leaf) & (leaf > LEAST_LEAF) else 0.0
     for cell in range(np.uint64(size)):
         histogram.change[cell] = 0.0
     return Grid(size // width, width, histogram.gradient, hessian, stiffness, histogram.change)

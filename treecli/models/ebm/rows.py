@@ -13,7 +13,7 @@ from treecli.runtime.elementary import exp, log
 from treecli.runtime.kernel import helper, inline, kernel, reordering
 
 LONGEST_NEWTON_STEP = 4.0  # in log-odds; beyond it the quadratic picture of the loss means nothing
-LEAST_HESSIAN = 1e-12
+LEAST_HESSIAN = 1e-100  # vanishes in any sum, so that the cuts around an empty cell tie exactly
 LARGEST_ODDS = 1e100
 
 

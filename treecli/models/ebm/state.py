@@ -10,6 +10,9 @@ SQUARED, LOGISTIC, SOFTMAX = range(3)
 NUMBER, CATEGORY, PAIR = range(3)
 TRAIN, HELD_OUT, WATCHED = range(3)
 
+WORK_ARRAYS = 8
+LEAST_LEAF = 1e-9  # a smaller hessian is lost in the rounding of running sums
+
 
 class Rows(NamedTuple):
     """A bag's rows: those it trains on, then those it holds out, then those that are only watched."""
@@ -64,6 +67,3 @@ class Scratch(NamedTuple):
     changes: Floats  # [output, cell]
     factors: Floats32  # [cell, padded outputs]
     work: Floats  # [WORK_ARRAYS, cell]
-
-
-WORK_ARRAYS = 8

@@ -13,7 +13,7 @@ from treecli.data.schema import Column, Schema, Target
 from treecli.models.lookup import Axis, Term
 from treecli.models.term_tables import by_importance, cell_labels
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
-from treecli.output.text import file_stem
+from treecli.output.text import file_stem, readable_number
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.progress import note, task
 
@@ -63,10 +63,12 @@ def _title(term: Term, schema: Schema) -> str:
     return f"{label(term.name(schema), 60)}{some}"
 
 
-def _value_text(column: Column) -> FuncFormatter:
+def _value_text(axis: Axis, column: Column) -> FuncFormatter:
+    def number(value: float, _: int | None) -> str:
+        return "0" if abs(value) < 1e-9 * (axis.high - axis.low) else readable_number(value, 6)
+
     if column.kind == "number":
-        plain = plain_numbers()
-        return FuncFormatter(lambda value, _: plain(value).replace(",", "") if abs(value) < 1e4 else plain(value))
+        return FuncFormatter(number)
     return FuncFormatter(lambda value, _: column.spell(round(value * 1440) / 1440).replace(" ", "\n"))
 
 
@@ -114,7 +116,7 @@ def _draw_curve(figure: Figure, term: Term, schema: Schema) -> Axes:
     density.stairs(*_density(edges, term.weight[1:]), fill=True, color=PALE_GREY)
     density.set(xlabel=label(column.name), ylabel="Weight" if schema.weight else "Rows")
     density.xaxis.set_major_locator(MaxNLocator(TICKS, integer=column.whole or column.kind == "date"))
-    density.xaxis.set_major_formatter(_value_text(column))
+    density.xaxis.set_major_formatter(_value_text(term.axes[0], column))
     for axes in (curve, density):
         axes.yaxis.set_major_formatter(plain_numbers())
     if term.weight[0]:
@@ -153,9 +155,10 @@ def _mark_cells(ruler: PlotAxis, axis: Axis, column: Column, cells: Ints, most_l
         names, step = cell_labels(axis, column), -(-len(cells) // most_levels)
         ruler.set_ticks(np.arange(len(cells))[::step] + 0.5, [label(names[cell], 18) for cell in cells[::step]])
     else:
-        has_missing, edges, text = int(cells[0] == 0), _edges(axis, column), _value_text(column)
+        has_missing, edges, text = int(cells[0] == 0), _edges(axis, column), _value_text(axis, column)
         marks = np.unique(np.linspace(has_missing * (len(edges) // TICKS), len(edges) - 1, TICKS).round().astype(int))
         digits = 3 - int(np.log10(np.median(np.diff(edges[marks])) * 100 or 1)) if len(marks) > 1 else 3
+        digits = digits if column.kind == "number" else max(digits, 0)
         places, names = list(marks + has_missing), [text(round(float(edges[mark]), digits)) for mark in marks]
         ruler.set_ticks([0.5] * has_missing + places, ["missing"] * has_missing + names)
     ruler.set_label_text(label(column.name))
