@@ -18,6 +18,7 @@ FEW_VALUES = 10  # so few distinct numbers beside a word may be labels: 0, 1, 2,
 VALUES_PER_STRAY = 5  # fewer distinct numbers than this for each distinct word make codes, such as tickets
 RARE_SHARE = 0.01
 CODE = re.compile(r"0\d+")
+OPEN_BAND = re.compile(r"\d{1,4}-")
 FRACTION = re.compile(r"-?\d*[.,]\d+")
 DIGIT = re.compile(r"\d|^[+-]?inf(inity)?$", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
@@ -52,7 +53,7 @@ def _are_labels(text: Text) -> bool:
     """Digits that are not amounts: postcodes with leading zeros, or the age bands 50-, 55-, 60-."""
     if any(map(CODE.fullmatch, text.words)):
         return not any(map(FRACTION.fullmatch, text.words))
-    return all(word.endswith("-") for word in text.words if word)
+    return all(OPEN_BAND.fullmatch(word) for word in text.words if word)
 
 
 def read_values(text: Text, notation: Notation, way_out: str) -> Attempt | None:
