@@ -10,6 +10,7 @@ from treecli.data.splits import Split
 from treecli.models.cart import records
 from treecli.models.cart.kernels import FINISHED, Workspace, advance, has_room, select_rows
 from treecli.models.cart.records import Contest, Growing, Levels, Lists, Rows, Rules, Scan, Table
+from treecli.models.cart.subsets import MOST_ENUMERATED_LEVELS
 from treecli.models.single_tree import unit_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import checkpoint, run_parallel
@@ -129,23 +130,25 @@ def _seedling(problem: Problem, split: Split) -> Growing:
     return Growing(nodes, tallies, np.zeros(0, records.SPLIT), np.zeros(0, np.int16), np.zeros(1, records.PROGRESS))
 
 
-def _rules(parameters: Cart, job: Job) -> Rules:
+def _rules(problem: Problem, job: Job) -> Rules:
+    parameters, level_counts = problem.parameters, np.diff(problem.table.level_starts)
+    subsets = (1 << level_counts.clip(max=MOST_ENUMERATED_LEVELS)).sum() if problem.classes > 2 else 0
     competitors = 0 if job.is_fold else parameters.competitors
     limits = (parameters.least_split, parameters.max_depth, job.alpha, competitors, parameters.surrogates)
-    return Rules(*limits, job.is_fold, parameters.risk == "brier")
+    return Rules(*limits, job.is_fold, parameters.risk == "brier", int(level_counts.sum() + subsets))
 
 
 def root_risk(problem: Problem, rows: np.ndarray) -> float:
     """The risk of these rows in one node, as the kernel measures it."""
     job = Job(Split(rows, rows[:0]), 0.0, False)
     tree, lists = _seedling(problem, job.split), _make_lists(problem.ordered[:1], job.split)
-    advance(tree, problem.table, lists, _make_workspace(problem), _rules(problem.parameters, job))
+    advance(tree, problem.table, lists, _make_workspace(problem), _rules(problem, job))
     return float(tree.nodes["risk"][0])
 
 
 def grow(problem: Problem, job: Job) -> Grown:
     tree, lists = _seedling(problem, job.split), _make_lists(problem.ordered, job.split)
-    work, rules = _make_workspace(problem), _rules(problem.parameters, job)
+    work, rules = _make_workspace(problem), _rules(problem, job)
     while tree.progress["current"][0] != FINISHED:
         checkpoint()
         tree = tree if has_room(tree, problem.table) else _with_room(tree, problem.table)

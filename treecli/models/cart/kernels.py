@@ -230,7 +230,7 @@ def advance(tree: Growing, table: Table, lists: Lists, work: Workspace, rules: R
         index = progress["current"]
         node = tree.nodes[index]
         if node["visits"] == 0 and _may_split(node, node["bound"], rules):
-            cells += (node["stop"] - node["start"]) * len(table.x) + (table.level_starts[-1] > 0) * (1 << 16)
+            cells += (node["stop"] - node["start"]) * len(table.x) + rules.node_cells
             node["first_split"], node["first_rank"] = progress["splits"], progress["ranks"]
             if _choose_split(tree, index, table, lists, work, rules):
                 _choose_sides(tree, node, table, lists, work, rules)

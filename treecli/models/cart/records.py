@@ -58,6 +58,7 @@ class Rules(NamedTuple):
     surrogates: int
     is_fold: bool  # a fold's tree needs surrogates only where one of its rows does
     brier: bool
+    node_cells: int  # the most work on a node's levels, in the units of one row of one column
 
 
 class Table(NamedTuple):

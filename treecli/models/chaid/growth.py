@@ -79,7 +79,7 @@ def grow(data: Dataset, parameters: Chaid) -> Tree:
         families.append(children)
         node_count += len(children)
         waiting.extend((child, part, depth + 1) for child, part in zip(children, parts, strict=True))
-    return Tree(np.concatenate(families), np.array(values), np.concatenate(ranks))
+    return Tree(np.concatenate(families, dtype=MULTIWAY_NODE), np.array(values), np.concatenate(ranks))
 
 
 def tidy(tree: Tree, data: Dataset) -> None:

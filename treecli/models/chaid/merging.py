@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecli.data.binning import MISSING_BIN, Bins
 from treecli.models.chaid.tails import log_chi_square_tail, log_f_tail, log_free_groupings, log_ordered_groupings
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.kernel import helper, inline, kernel
@@ -20,6 +21,11 @@ class Rules(NamedTuple):
     by_classes: bool
     log_alpha: float
     min_leaf: float
+
+
+class Kind(NamedTuple):
+    """Of the column being merged."""
+
     is_ordered: bool
     one_floats: bool  # the first tally is of missing values, which have no place in the order
     levels: int  # before any were pooled
@@ -30,6 +36,9 @@ class Scratch(NamedTuple):
     pair: Ints
     likeness: Floats  # [tally, tally]: a pair's log p-value; NaN until it is wanted
     sums: Floats
+    tallies: Floats  # [bin, part]
+    codes: Ints  # [bin]
+    groups: Ints
 
 
 @helper
@@ -57,12 +66,12 @@ def _test(tallies: Floats, groups: Ints, by_classes: bool, sums: Floats) -> tupl
 
 
 @inline
-def _likest_pair(tallies: Floats, count: int, floats: bool, rules: Rules, scratch: Scratch) -> tuple[int, int]:
+def _likest_pair(tallies: Floats, count: int, kind: Kind, rules: Rules, scratch: Scratch) -> tuple[int, int]:
     """The places of the likest two groups that may merge; (0, 0) if none must. Pairs that the test cannot tell
     apart go first, and then those that hold a group too small for a leaf."""
     best, found = -math.inf, (0, 0)
     for first in range(count - 1):
-        is_free = not rules.is_ordered or (floats and first == 0)
+        is_free = not kind.is_ordered or (kind.one_floats and first == 0)
         for second in range(first + 1, count if is_free else first + 2):
             one, other = scratch.pair[0], scratch.pair[1] = scratch.alive[first], scratch.alive[second]
             if np.isnan(scratch.likeness[one, other]):
@@ -75,16 +84,18 @@ def _likest_pair(tallies: Floats, count: int, floats: bool, rules: Rules, scratc
 
 
 @kernel
-def merge_levels(tallies: Floats, rules: Rules, scratch: Scratch, groups: Ints) -> tuple[float, float, float, float]:
+def merge_levels(
+    tallies: Floats, kind: Kind, rules: Rules, scratch: Scratch, groups: Ints
+) -> tuple[float, float, float, float]:
     """Set each tally's group, numbered in order. Returns the statistic, its degrees of freedom, the log p-value,
     and that after Bonferroni's adjustment for the ways to form so many groups; inf if one group is left."""
-    count, alive, floats = len(tallies), scratch.alive, rules.one_floats
+    count, alive, floats = len(tallies), scratch.alive, kind.one_floats
     for level in range(count):
         groups[level] = alive[level] = level
         for other in range(count):
             scratch.likeness[level, other] = np.nan
     while True:
-        first, second = _likest_pair(tallies, count, floats, rules, scratch)
+        first, second = _likest_pair(tallies, count, Kind(kind.is_ordered, floats, count), rules, scratch)
         if first == second:
             break
         gone, kept = alive[first], alive[second]  # so missing values take the place of the group that they join
@@ -99,9 +110,9 @@ def merge_levels(tallies: Floats, rules: Rules, scratch: Scratch, groups: Ints) 
     if count < 2:
         return 0.0, 0.0, 0.0, math.inf
     statistic, freedom, log_p = _test(tallies, alive[:count], rules.by_classes, scratch.sums)
-    if rules.is_ordered:
-        return statistic, freedom, log_p, log_p + log_ordered_groupings(rules.levels, count, rules.one_floats)
-    return statistic, freedom, log_p, log_p + log_free_groupings(rules.levels, count, scratch.sums)
+    if kind.is_ordered:
+        return statistic, freedom, log_p, log_p + log_ordered_groupings(kind.levels, count, kind.one_floats)
+    return statistic, freedom, log_p, log_p + log_free_groupings(kind.levels, count, scratch.sums)
 
 
 class Sample(NamedTuple):
@@ -136,3 +147,16 @@ def tally_levels(codes: np.ndarray, sample: Sample, by_classes: bool, tallies: F
             present[count] = code
             count += 1
     return count
+
+
+@kernel
+def score_columns(bins: Bins, sample: Sample, rules: Rules, scratch: Scratch, log_adjusted: Floats) -> None:
+    """Each column's adjusted log p-value; NaN for one with more levels in the node than can be merged."""
+    for column in range(len(log_adjusted)):
+        tallies = scratch.tallies[: bins.counts[column]]
+        count = tally_levels(bins.codes[column], sample, rules.by_classes, tallies, scratch.codes)
+        kind = Kind(bins.level_counts[column] == 0, scratch.codes[0] == MISSING_BIN, count)
+        if count > len(scratch.alive):
+            log_adjusted[column] = np.nan
+        else:
+            log_adjusted[column] = merge_levels(tallies[:count], kind, rules, scratch, scratch.groups)[3]

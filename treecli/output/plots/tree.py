@@ -13,11 +13,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator
 
 from treecli.data.schema import Target
 from treecli.models.outline import Branch, row_by_rule
-from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, styled
+from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
 from treecli.output.text import readable_number
 
 MOST_LEAVES = 48
@@ -140,7 +140,7 @@ def cp_curve(table: pd.DataFrame, target: Target) -> Figure:
         axes.axhline((error + spread)[error.argmin()], color=COLOURS[1], linestyle=":", linewidth=1)
         for rule, colour, shape in (("min", COLOURS[2], "s"), ("1se", COLOURS[1], "o")):
             row = row_by_rule(error.to_numpy(), spread.to_numpy(), rule)
-            text = f"--rule {rule}: {leaves[row]:,} leaves, cp {table['cp'][row]:.3g}"
+            text = f"--rule {rule}: {leaves[row]:,} {'leaves' if row else 'leaf'}"
             axes.plot(leaves[row], error[row], shape, color=colour, markersize=9, fillstyle="none", mew=1.5, label=text)
     axes.set(
         title=f"Error by size of the tree for {label(target.name)}",
@@ -149,7 +149,7 @@ def cp_curve(table: pd.DataFrame, target: Target) -> Figure:
     )
     if leaves[-1] > 100:
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.xaxis.set_major_formatter(plain_numbers())
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
