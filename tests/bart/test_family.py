@@ -1,5 +1,6 @@
 """BART as users meet it."""
 
+import tracemalloc
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -14,6 +15,7 @@ from treecli.models.bart.diagnostics import effective_size, r_hat
 from treecli.models.bart.mixture import mixture_limits
 from treecli.models.base import Posterior, Training, family_module
 from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
 from treecli.trees.predict import predict
 
 QUICK = {"model": "bart", "trees": 20, "chains": 2, "burn": 100, "draws": 50}
@@ -52,6 +54,18 @@ def test_intervals_cover_on_friedman(friedman):
     lower, upper = model.predictor.interval(test.x, 0.9, predictive=False).T
     assert np.mean((lower < truth) & (truth < upper)) >= 0.9
     assert np.mean(upper - lower) < 3
+
+
+def test_intervals_never_hold_all_the_rows_draws():
+    model = quick(mixed_table(), draws=500)
+    x = model.read(mixed_table(20_000)).x
+    model.predictor.interval(x[:, :1], 0.9, predictive=False)  # loads the kernels
+    tracemalloc.start()
+    with use_threads(1):
+        model.predictor.interval(x, 0.9, predictive=False)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20_000 * 1000 * 8 / 5
 
 
 def test_default_chains_agree_on_friedman(friedman):

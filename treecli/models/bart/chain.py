@@ -117,4 +117,5 @@ def advance_chain(chain: Chain, problem: Problem, parameters: Bart, label: str) 
 
 def run_chain(shared: tuple[Problem, Bart], number: int) -> Sample:
     problem, parameters = shared
-    return advance_chain(start_chain(problem, parameters, number), problem, parameters, f"Chain {number + 1}")
+    label = f"Chain {number + 1} of {parameters.chains}"
+    return advance_chain(start_chain(problem, parameters, number), problem, parameters, label)
