@@ -21,7 +21,8 @@ from treecli.runtime.random import generator
 DRAWS = 5
 FOLDS = 3
 SHUFFLES = 3  # of each column, in each refit
-PERCENTILE = 95
+PERCENTILE = 90
+NORMAL_95TH = 1.645
 
 
 class Screening(NamedTuple):
@@ -66,7 +67,7 @@ def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, in
     return judge(bench, (fold, every_column(bench.data), SHUFFLES)).increases.mean(axis=0)
 
 
-def verdict_table(names: list[str], values: Floats, threshold: float, verdicts: np.ndarray) -> pd.DataFrame:
+def verdict_table(names: list[str], values: Floats, threshold: float | Floats, verdicts: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(
         {"feature": names, "importance": values + 0.0, "threshold": threshold + 0.0, "verdict": verdicts}
     )
@@ -76,6 +77,14 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
+def _thresholds(copies: Floats) -> Floats:
+    """From the copies' importances [draw, column]. Those of a column with many levels swing so widely that
+    they would clear a shared threshold every other time, so each column must also beat its own copies."""
+    unit = float(np.abs(copies).max()) or 1.0  # squares of huge or tiny errors leave the range of a double
+    own = NORMAL_95TH * unit * np.sqrt(np.mean((copies / unit) ** 2, axis=0))
+    return np.maximum(np.percentile(copies, PERCENTILE), own)
+
+
 def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
     bench, columns = on_folds(config, data, folds), len(data.x)
     jobs = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)]
@@ -83,19 +92,20 @@ def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, fol
     measured = measured.reshape(draws, bench.size, 2 * columns)
     require_values(not np.isnan(measured).all(axis=1).any(), bench.metric)
     by_draw = np.nanmean(measured, axis=1)
-    real, threshold = by_draw[:, :columns], max(float(np.percentile(by_draw[:, columns:], PERCENTILE)), 0.0)
+    real, threshold = by_draw[:, :columns], _thresholds(by_draw[:, columns:])
     means, errors = real.mean(axis=0), real.std(axis=0, ddof=min(draws - 1, 1)) / np.sqrt(draws)
     verdicts = np.select([means > threshold, means + errors > threshold], ["keep", "borderline"], "drop")
     method = (
         f"A shuffled copy of every column was added to the table, and the model was refitted on {bench.size} folds. "
         f"A column's importance is the {worsening(bench.metric)} on the held-out fold when it is shuffled there, "
-        f"averaged over {draws} fresh sets of copies and folds. The copies cannot bear on the target, so the "
-        f"{PERCENTILE}th percentile of their importances is the threshold. A column above it is kept; one below it "
-        "by less than its own standard error is borderline, and is kept too."
+        f"averaged over {draws} fresh sets of copies and folds. The copies cannot bear on the target, so they set "
+        f"the threshold: the {PERCENTILE}th percentile of all their importances, or, if that is higher, the 95th "
+        "percentile estimated for the column's own copies. A column above its threshold is kept; one below it by less "
+        "than its standard error is borderline, and is kept too."
     )
     table = verdict_table(data.schema.names, means, threshold, verdicts).assign(std_error=errors)
     meaning = f"{worsening(bench.metric)} when shuffled"
-    return Screening(ranked(table), meaning, f"{PERCENTILE}th percentile of shuffled copies", method)
+    return Screening(ranked(table), meaning, "set by shuffled copies", method)
 
 
 def screen_against_probes(ranking: Ranking, probes: int) -> Screening:

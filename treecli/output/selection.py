@@ -65,16 +65,15 @@ def _errors(selection: Selection) -> list[str]:
 
 def selection_page(selection: Selection, has_plot: bool = False) -> str:
     screening = selection.screening
-    threshold = readable_number(selection.table["threshold"].iloc[0], 4)
     blocks = [
         f"# Variable selection for {inert(selection.schema.target.name)}",
         _summary(selection),
         "## Method",
         screening.method,
         "## Verdicts",
-        f"Importance is the {screening.meaning}. The threshold is {threshold} ({screening.threshold_name}).",
+        f"Importance is the {screening.meaning}. The threshold is {screening.threshold_name}.",
         *["![Each column's importance against the threshold](selection.png)"] * has_plot,
-        _table(selection.table.drop(columns="threshold")),
+        _table(selection.table),
         "A dropped column may still bear on the target: it adds nothing that this model can detect, beside the "
         "other columns, on this many rows.",
         "## Error before and after",

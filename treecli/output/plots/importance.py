@@ -1,6 +1,7 @@
 """Bar charts of importance."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,12 +11,12 @@ from treecli.data.schema import Target
 from treecli.explain.importance import Ranking, side_by_side
 from treecli.explain.selection import Selection
 from treecli.output.plots.canvas import COLOURS, label, new_figure, plain_numbers, styled
-from treecli.output.text import readable_number
 
 MOST_BARS = 30
 MOST_VERDICTS = 50
 DARK = "#333333"
 VERDICT_COLOURS = {"keep": COLOURS[0], "borderline": COLOURS[4], "drop": "#B0B0B0", "probe": COLOURS[1]}
+THRESHOLD: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.4, "zorder": 3}
 WHISKERS = {"ecolor": DARK, "elinewidth": 0.9}
 
 
@@ -72,13 +73,15 @@ def selection_chart(selection: Selection) -> Figure:
             name = f"{verdict} ({(table['verdict'] == verdict).sum():,})"
             spread = rows.get("std_error")
             axes.barh(rows.index, rows["importance"], 0.76, xerr=spread, color=colour, label=name, error_kw=WHISKERS)
-    threshold = float(table["threshold"].iloc[0])
-    name = f"{screening.threshold_name}: {readable_number(threshold, 3)}"
-    axes.axvline(threshold, color=COLOURS[1], linestyle="--", linewidth=1.3, label=name)
+    threshold, edges = float(table["threshold"].median()), np.arange(len(shown) + 1) - 0.5
+    name = f"threshold: {screening.threshold_name}"
+    axes.stairs(shown["threshold"], edges, orientation="horizontal", baseline=None, label=name, **THRESHOLD)
     details = ["lines span ± one standard error"] * ("std_error" in table)
     if 0 < 15 * threshold < table["importance"].max():  # on a plain scale, the close calls would be too small to see
         axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(threshold)))
         axes.xaxis.set_major_formatter(plain_numbers())
+        spread = shown.get("std_error", 0)
+        axes.set_xlim(1.2 * min((shown["importance"] - spread).min(), 0), 1.2 * (shown["importance"] + spread).max())
         details.append("the scale is logarithmic beyond the first tick")
     figure.legend(loc="outside lower center", ncols=4)
     part = f": {len(shown)} of {len(table):,} columns" * (len(shown) < len(table))
