@@ -1,7 +1,6 @@
 """Bar charts of importance."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,8 +14,7 @@ from treecli.output.plots.canvas import COLOURS, label, new_figure, plain_number
 MOST_BARS = 30
 MOST_VERDICTS = 50
 DARK = "#333333"
-VERDICT_COLOURS = {"keep": COLOURS[0], "borderline": COLOURS[4], "drop": "#B0B0B0", "probe": COLOURS[1]}
-THRESHOLD: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.4, "zorder": 3}
+VERDICT_COLOURS = {"keep": COLOURS[5], "borderline": COLOURS[4], "drop": "#B0B0B0", "probe": COLOURS[1]}
 WHISKERS = {"ecolor": DARK, "elinewidth": 0.9}
 
 
@@ -73,9 +71,9 @@ def selection_chart(selection: Selection) -> Figure:
             name = f"{verdict} ({(table['verdict'] == verdict).sum():,})"
             spread = rows.get("std_error")
             axes.barh(rows.index, rows["importance"], 0.76, xerr=spread, color=colour, label=name, error_kw=WHISKERS)
-    threshold, edges = float(table["threshold"].median()), np.arange(len(shown) + 1) - 0.5
+    threshold = float(table["threshold"].median())
     name = f"threshold: {screening.threshold_name}"
-    axes.stairs(shown["threshold"], edges, orientation="horizontal", baseline=None, label=name, **THRESHOLD)
+    axes.vlines(shown["threshold"], shown.index - 0.5, shown.index + 0.5, "black", label=name, lw=1.8, zorder=3)
     details = ["lines span ± one standard error"] * ("std_error" in table)
     if 0 < 15 * threshold < table["importance"].max():  # on a plain scale, the close calls would be too small to see
         axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(threshold)))
@@ -84,7 +82,7 @@ def selection_chart(selection: Selection) -> Figure:
         axes.set_xlim(1.2 * min((shown["importance"] - spread).min(), 0), 1.2 * (shown["importance"] + spread).max())
         details.append("the scale is logarithmic beyond the first tick")
     figure.legend(loc="outside lower center", ncols=4)
-    part = f": {len(shown)} of {len(table):,} columns" * (len(shown) < len(table))
+    part = f" (showing {len(shown)} of {len(table):,}: the strongest, and the close calls)" * (len(shown) < len(table))
     title = f"Variable selection for {label(selection.schema.target.name)}{part}"
     _caption(figure, axes, title, screening.meaning, "; ".join(details))
     return figure
