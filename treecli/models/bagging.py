@@ -26,7 +26,7 @@ from treecli.trees.staged import Staged, pack_rows, staged_mean
 from treecli.trees.weighted.grower import Grower, Prepared, Trees, prepare
 from treecli.trees.weighted.state import Limits
 
-ROWS_PER_BATCH = 1 << 19  # over all its trees
+ROWS_PER_BATCH = 1 << 18  # over all its trees
 MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
 LATEST_SHARE = 0.2  # of rows in time order, that stand in for those out of bag
@@ -119,19 +119,38 @@ def _curves(part: str, staged: Staged) -> dict[str, Floats]:
     return {f"{part}_logloss": staged.losses, f"{part}_error": staged.error_rates}
 
 
-def _predict_latest(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> tuple[HeldOut, Staged] | None:
+def _judge(predictor: BaggedPredictor, data: Dataset, is_open: Bytes | None = None) -> Staged:
+    return staged_mean(predictor.trees, data, is_open, LEAST_PROBABILITY)
+
+
+def _measure_on_latest(predictor: BaggedPredictor, data: Dataset, parameters: Bagging) -> Fit | None:
     """Rows out of bag lie among and before those in it, which flatters a model meant for later rows."""
-    if most_folds(data) < 1 or not len((split := make_holdout(data, LATEST_SHARE, sampling.seed)).test):
+    if most_folds(data) < 1:
+        return None
+    split = make_holdout(data, LATEST_SHARE, predictor.sampling.seed)
+    if not len(split.test):
         return None
     note(
         f"Out-of-bag error would look back in time, so the error is that on the latest {len(split.test):,} rows "
         "of trees grown on the earlier ones. The model itself uses all rows."
     )
-    earlier = _grow(data.take(split.train), parameters, mtry, sampling)[0]
-    staged = staged_mean(earlier.trees, data.take(split.test), None, LEAST_PROBABILITY)
+    earlier = _grow(data.take(split.train), parameters, predictor.mtry, predictor.sampling)[0]
+    staged = _judge(earlier, data.take(split.test))
     predicted = np.full((len(data), staged.predicted.shape[1]), np.nan)
     predicted[split.test] = staged.predicted
-    return HeldOut("valid", predicted), staged
+    return Fit(predictor, _curves("valid", staged), held_out=HeldOut("valid", predicted))
+
+
+def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training, parameters: Bagging) -> Fit:
+    """The most honest error that the training rows can give."""
+    data = training.data
+    if data.time is None and left_out.any():
+        staged = _judge(predictor, data, left_out)
+        return Fit(predictor, _curves("oob", staged), held_out=HeldOut("oob", staged.predicted))
+    if data.time is not None and training.valid is None and (fit := _measure_on_latest(predictor, data, parameters)):
+        return fit
+    staged = _judge(predictor, data)
+    return Fit(predictor, _curves("train", staged), fitted=staged.predicted)
 
 
 def _warn_of_shift(data: Dataset, predicted: Floats) -> None:
@@ -150,26 +169,15 @@ def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
         raise UserError("balanced draws equally from each class, and the target is numeric. Leave it out.")
     share = parameters.subsample or (1.0 if parameters.replace else SHARE_WITHOUT_REPLACEMENT)
     sampling = Sampling(training.seed, share, parameters.replace, parameters.balanced)
-    log, held_out = {}, None
-    if (
-        data.time is not None
-        and training.valid is None
-        and (latest := _predict_latest(data, parameters, mtry, sampling))
-    ):
-        held_out, log = latest[0], _curves("valid", latest[1])
     predictor, left_out = _grow(data, parameters, mtry, sampling)
-    if data.time is None and left_out.any():
-        staged = staged_mean(predictor.trees, data, left_out, LEAST_PROBABILITY)
-        held_out, log = HeldOut("oob", staged.predicted), _curves("oob", staged)
+    is_judged_elsewhere = training.is_inner and (training.valid is not None or data.time is not None)
+    fit = Fit(predictor) if is_judged_elsewhere else _measure(predictor, left_out, training, parameters)
     if training.valid is not None:
-        log |= _curves("valid", staged_mean(predictor.trees, training.valid, None, LEAST_PROBABILITY))
-    fitted = None
-    if held_out is None and training.valid is None:
-        staged = staged_mean(predictor.trees, data, None, LEAST_PROBABILITY)
-        fitted, log = staged.predicted, _curves("train", staged)
-    if parameters.balanced:
-        _warn_of_shift(data, held_out.predicted if held_out else predictor.predict(data.x))
-    return Fit(predictor, log, fitted, held_out)
+        fit.log.update(_curves("valid", _judge(predictor, training.valid)))
+    predicted = fit.held_out.predicted if fit.held_out else fit.fitted
+    if parameters.balanced and predicted is not None:
+        _warn_of_shift(data, predicted)
+    return fit
 
 
 def fit(training: Training, parameters: Bagging) -> Fit:

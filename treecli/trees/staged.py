@@ -11,7 +11,9 @@ from treecli.runtime.kernel import inline, kernel
 from treecli.trees.ensemble import Ensemble
 from treecli.trees.predict import LANES, STEPS_PER_CALL, Lanes, descend_moving, is_plain, make_lanes
 
-BLOCK = 1 << 14  # rows; fixed, so that sums do not depend on the number of threads
+# Blocks of rows depend on the table alone, so that sums do not depend on the number of threads.
+BLOCKS = 8
+MOST_BLOCK_ROWS = 1 << 14
 
 
 class Rows(NamedTuple):
@@ -102,6 +104,7 @@ def staged_mean(trees: Ensemble, data: Dataset, is_open: Bytes | None, least_pro
         predicted[start:stop] /= np.where(running.votes > 0, running.votes, np.nan)[:, None]
         return totals
 
-    losses, wrong, judged = np.sum(run_blocks(judge, len(data), BLOCK), axis=0).T
+    block = min((len(data) // (BLOCKS * LANES) + 1) * LANES, MOST_BLOCK_ROWS)
+    losses, wrong, judged = np.sum(run_blocks(judge, len(data), block), axis=0).T
     judged = np.where(judged > 0, judged, np.nan)
     return Staged(predicted, losses / judged if outputs > 1 else unit * np.sqrt(losses / judged), wrong / judged)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from treecli.config.families.bagging import DEFAULT_BINS, Bins
+from treecli.config.families.bagging import Bins
 from treecli.config.parameters import Count, Parameters, Range, TreeCount, about
 
 Loss = Literal["linear", "square", "exponential"]
@@ -35,7 +35,7 @@ class Adaboost(Parameters, frozen=True):
     temperature: Annotated[
         Temperature | None, about("For classes, divides the votes to give probabilities; by default cross-validated.")
     ] = None
-    max_bins: Bins = DEFAULT_BINS
+    max_bins: Bins = None
 
     def implied_task(self) -> str | None:
         return "regression" if self.loss else "classification" if self.temperature else None

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from treecli.config.parameters import BinCount, Count, Parameters, Range, Share, TreeCount, about
 
-DEFAULT_BINS = 1023
-Bins = Annotated[BinCount, about("Most ranges into which a numeric column's values are grouped.")]
+Bins = Annotated[
+    BinCount | None, about("Most ranges into which a column's numbers are grouped; by default 1,023 or more.")
+]
 
 
 class Bagging(Parameters, frozen=True):
@@ -31,7 +32,7 @@ class Bagging(Parameters, frozen=True):
     ] = None
     replace: Annotated[bool, about("Draw rows with replacement.", tune=[True, False])] = True
     balanced: Annotated[bool, about("Draw from every class as many rows as from the rarest.")] = False
-    max_bins: Bins = DEFAULT_BINS
+    max_bins: Bins = None
 
     def implied_task(self) -> str | None:
         return "classification" if self.balanced else None

@@ -93,6 +93,8 @@ def fit(training: Training, parameters: Adaboost) -> Fit:
         temperature, held_out = cross_validate_temperature(Inputs(data, parameters, training.seed), link)
     trees = trees._replace(tree_weights=trees.tree_weights / temperature)
     predictor = AdaboostPredictor(link, trees, importance, temperature, ending)
+    if training.is_inner and training.valid is None:
+        return Fit(predictor, held_out=held_out)
     log = _curves("train", predictor, data)
     if training.valid is not None:
         log |= _curves("valid", predictor, training.valid)

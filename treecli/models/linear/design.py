@@ -7,6 +7,8 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Floats, Ints
 
+FARTHEST = 1e50  # standard deviations; keeps scores finite
+
 
 class Scaling(NamedTuple):
     """How numbers enter the model, a value a column; those of categories are not used."""
@@ -20,7 +22,8 @@ class Scaling(NamedTuple):
         """Missing values become 0, the mean."""
         stand_ins = {"nan": self.centre[column], "neginf": self.lowest[column], "posinf": self.highest[column]}
         finite = values if np.isfinite(values).all() else np.nan_to_num(values, **stand_ins)
-        return (finite - self.centre[column]) / self.spread[column]
+        with np.errstate(over="ignore"):
+            return ((finite - self.centre[column]) / self.spread[column]).clip(-FARTHEST, FARTHEST)
 
 
 def describe(values: Floats, weight: Floats) -> tuple[float, float, float, float]:

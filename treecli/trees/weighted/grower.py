@@ -15,6 +15,7 @@ from treecli.trees.weighted.growth import grow
 from treecli.trees.weighted.state import (
     MOST_CELLS,
     SAMPLE,
+    SPARE_CELLS,
     TALLY,
     WAITING,
     Batch,
@@ -26,6 +27,7 @@ from treecli.trees.weighted.state import (
     Work,
 )
 
+ROWS_PER_BIN, FEWEST_BINS, MOST_BINS = 32, 1023, 16_383  # by default
 LEAST_WEIGHT = 1e-60  # relative to the greatest; scores multiply three weights
 
 
@@ -57,8 +59,9 @@ def _by_row(codes: np.ndarray) -> np.ndarray:
     return copy
 
 
-def prepare(data: Dataset, max_bins: int) -> Prepared:
-    return data.derived(("weighted trees", max_bins), lambda: _prepare(data, max_bins))
+def prepare(data: Dataset, max_bins: int | None) -> Prepared:
+    bins = max_bins or min(max(len(data) // ROWS_PER_BIN, FEWEST_BINS), MOST_BINS)
+    return data.derived(("weighted trees", bins), lambda: _prepare(data, bins))
 
 
 def _scratch(table: Table) -> tuple[Work, Search, Levels]:
@@ -78,7 +81,7 @@ def _scratch(table: Table) -> tuple[Work, Search, Levels]:
         responses=np.empty(rows),
         class_ends=np.empty(classes + 1, dtype=np.int64),
         limits=aligned_zeros((cuts, WIDTH)),
-        cells=aligned_zeros((cuts, WIDTH)),
+        cells=aligned_zeros((cuts + SPARE_CELLS, WIDTH)),
         sums=aligned_zeros((cuts, WIDTH)),
         left_weights=aligned_zeros((cuts, WIDTH)),
         squares=aligned_zeros((4 * cuts, WIDTH)),
@@ -126,13 +129,11 @@ class Grower:
         while not grow(self.table, self.limits, batch, self.scratch, grown):
             checkpoint()
         used, unit = work.tally[0], self.target_unit
-        ensemble = make_ensemble(
-            grown.nodes[: used["nodes"]].view(np.uint8).copy().view(NODE),  # numpy copies records field by field
-            grown.starts,
-            grown.values[: used["values"]] * unit,
-            grown.ranks[: used["ranks"]].copy(),
-            np.zeros(grown.values.shape[1]),
-        )
+        for name in ("nodes", "values", "ranks"):  # in place, as a copy would touch fresh pages
+            room = getattr(grown, name)
+            room.resize((used[name], *room.shape[1:]), refcheck=False)
+        grown.values[:] *= unit
+        ensemble = make_ensemble(grown.nodes, grown.starts, grown.values, grown.ranks, np.zeros(grown.values.shape[1]))
         # Two classes are split as the numbers 0 and 1, whose squared error is half of the Gini impurity.
         with np.errstate(over="ignore"):
             return Trees(ensemble, grown.gains * unit * unit * (2 if self.table.class_count == 2 else 1))

@@ -7,6 +7,8 @@ has everything. A small node has a cut at each of its rows; a larger one, at equ
 bins that its own rows span, so that cuts get finer as nodes shrink.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Words
@@ -14,10 +16,28 @@ from treecli.runtime.intrinsics import lowest_set_bit, prefetch
 from treecli.runtime.kernel import helper, inline
 from treecli.runtime.random import below
 from treecli.runtime.vectors import WIDTH, Vector, floor, gather, lane_of, largest, load, mask_bits, splat, store, where
-from treecli.trees.weighted.state import EXACT_ROWS, FEWEST_CELLS, MOST_CELLS, Limits, Samples, Search, Split
+from treecli.trees.weighted.state import (
+    EXACT_ROWS,
+    FEWEST_CELLS,
+    MOST_CELLS,
+    SPARE_CELLS,
+    Limits,
+    Samples,
+    Search,
+    Split,
+)
 
 PREFETCH_AHEAD = 24
 BEYOND_BINS = 65536.0
+
+
+class Grid(NamedTuple):
+    """The cuts that a node tries."""
+
+    size: int  # samples
+    cuts: int
+    sides: int  # 2 if there are missing values to try on the right as well
+    live: int  # a bit for each lane whose column varies
 
 
 @inline
@@ -59,7 +79,8 @@ def _cut_at_rows(codes: np.ndarray, size: int, limits: Floats) -> int:
 
 @inline
 def _cut_at_steps(codes: np.ndarray, size: int, limits: Floats, least: Vector, greatest: Vector) -> int:
-    """Also turns `codes` from bins into cells: cell `k` lies just left of cut `k`."""
+    """Also turns `codes` from bins into cells: cell `k` lies just left of cut `k`. Rows in the least bin
+    take turns in spare cells: in a column of mostly zeros, each addition would wait for the one before."""
     span = where(greatest > least, greatest - least, 0.0)
     step = floor(span / min(max(size, FEWEST_CELLS), MOST_CELLS)) + 1.0
     cuts = int(largest(floor(span / step))) + 2
@@ -68,7 +89,8 @@ def _cut_at_steps(codes: np.ndarray, size: int, limits: Floats, least: Vector, g
     origin, scale = least - step - 0.5, 1.0 / step  # the half keeps rounding away from the cells' edges
     for index in range(size):
         code = load(codes, index)
-        store(codes, index, where(code > 0.0, (code - origin) * scale, 0.0))
+        cell = where(code > least, (code - origin) * scale, MOST_CELLS + 1 + (index & (SPARE_CELLS - 1)))
+        store(codes, index, where(code > 0.0, cell, 0.0))
     return cuts
 
 
@@ -90,12 +112,16 @@ def _sum_by_comparing(limits: Floats, cuts: int, amounts: Floats, run: tuple[int
 
 
 @helper
-def _sum_by_cells(codes: np.ndarray, amounts: Floats, cells: Floats, sums: Floats) -> None:
+def _sum_by_cells(codes: np.ndarray, live: int, amounts: Floats, cells: Floats, sums: Floats) -> None:
     flat_codes, flat_cells = codes.flat, cells.flat
     for index in range(len(amounts)):
         amount = amounts[index]
         for lane in range(WIDTH):
-            flat_cells[np.int64(flat_codes[index * WIDTH + lane]) * WIDTH + lane] += amount
+            if live >> lane & 1:
+                flat_cells[np.int64(flat_codes[index * WIDTH + lane]) * WIDTH + lane] += amount
+    for spare in range(MOST_CELLS + 1, MOST_CELLS + 1 + SPARE_CELLS):
+        store(cells, 1, load(cells, 1) + load(cells, spare))
+        store(cells, spare, splat(0.0))
     total = splat(0.0)
     for cut in range(len(sums)):
         total = total + load(cells, cut)
@@ -104,12 +130,13 @@ def _sum_by_cells(codes: np.ndarray, amounts: Floats, cells: Floats, sums: Float
 
 
 @inline
-def _sum_left(search: Search, size: int, cuts: int, amounts: Floats, run: tuple[int, int], sums: Floats) -> None:
+def _sum_left(search: Search, grid: Grid, amounts: Floats, run: tuple[int, int], sums: Floats) -> None:
     """For every cut, add up the `amounts` of those samples in the range `run` that lie on its left."""
-    if size <= EXACT_ROWS:
-        _sum_by_comparing(search.limits, cuts, amounts, run, sums)
+    if grid.size <= EXACT_ROWS:
+        _sum_by_comparing(search.limits, grid.cuts, amounts, run, sums)
     else:
-        _sum_by_cells(search.codes[run[0] : run[1]], amounts[run[0] : run[1]], search.cells, sums[:cuts])
+        start, stop = run
+        _sum_by_cells(search.codes[start:stop], grid.live, amounts[start:stop], search.cells, sums[: grid.cuts])
 
 
 @inline
@@ -150,28 +177,38 @@ def _best_cuts(search: Search, cuts: int, sides: int, min_leaf: int) -> tuple[Ve
 
 
 @inline
+def _sum_up(search: Search, grid: Grid, runs: int, min_leaf: int) -> None:
+    """Fill `squares` and `left_weights`, and leave the counts in `sums` if `min_leaf` needs them."""
+    start, amounts = 0, search.weights if runs > 1 else search.responses
+    for run in range(runs):
+        _sum_left(search, grid, amounts, (start, search.class_ends[run]), search.sums)
+        _add_squares(search.sums, grid.cuts, grid.sides, run == 0, search.squares)
+        start = search.class_ends[run]
+        for cut in range(grid.cuts if runs > 1 else 0):
+            earlier = load(search.left_weights, cut) if run else splat(0.0)
+            store(search.left_weights, cut, earlier + load(search.sums, cut))
+    if runs == 1:
+        _sum_left(search, grid, search.weights, (np.int64(0), grid.size), search.left_weights)
+    if min_leaf > 1:
+        _sum_left(search, grid, search.counts, (np.int64(0), grid.size), search.sums)
+
+
+@inline
 def _try_columns(codes: np.ndarray, samples: Samples, columns: np.ndarray, search: Search, rule: tuple) -> Split:
     """The split of highest score; of equals, that on the earliest column."""
     size, (runs, min_leaf) = len(samples), rule
     least, greatest, least_present = _read_codes(codes, samples, columns, search.codes)
-    if not mask_bits(least < greatest):
+    live = np.int64(mask_bits(least < greatest)) & ((1 << len(columns)) - 1)
+    if not live:
         return Split(-np.inf, 0, 0, False)
     if size <= EXACT_ROWS:
         cuts = _cut_at_rows(search.codes, size, search.limits)
     else:
         cuts = _cut_at_steps(search.codes, size, search.limits, least_present, greatest)
-    sides = 2 if mask_bits(least < least_present) else 1
+    grid = Grid(size, cuts, 2 if mask_bits(least < least_present) else 1, live)
+    _sum_up(search, grid, runs, min_leaf)
 
-    start, amounts = 0, search.weights if runs > 1 else search.responses
-    for run in range(runs):
-        _sum_left(search, size, cuts, amounts, (start, search.class_ends[run]), search.sums)
-        _add_squares(search.sums, cuts, sides, run == 0, search.squares)
-        start = search.class_ends[run]
-    _sum_left(search, size, cuts, search.weights, (0, size), search.left_weights)
-    if min_leaf > 1:
-        _sum_left(search, size, cuts, search.counts, (0, size), search.sums)
-
-    scores, places = _best_cuts(search, cuts, sides, min_leaf)
+    scores, places = _best_cuts(search, cuts, grid.sides, min_leaf)
     score = largest(scores)
     lane = lowest_set_bit(mask_bits(scores >= score))
     place = int(lane_of(places, lane))

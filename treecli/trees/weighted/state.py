@@ -11,6 +11,7 @@ from treecli.trees.ensemble import Nodes, Ranks
 EXACT_ROWS = 32  # up to this many distinct rows, a node tries every cut
 FEWEST_CELLS = 64  # a larger node divides each column's range into a cell a row, within these limits
 MOST_CELLS = 255
+SPARE_CELLS = 4
 FEW_LEVELS = 32
 
 # A row in a tree's sample. `weight` already includes `count`, the times that it was drawn.
