@@ -64,7 +64,7 @@ def _from_tree_alone(model: Model, predictor: Predictor, leaves: int) -> Model:
         Assessment(part, rows, {prefix + name: value for name, value in metrics.items()})
         for part, metrics in predictor.errors().items()
     )
-    return Model(model.schema, predictor, settings, model.fingerprint, assessments)
+    return Model(model.schema, predictor, settings, model.fingerprint, assessments, sketch=model.sketch)
 
 
 def prune(

@@ -5,7 +5,6 @@ import typer
 import treecli
 from treecli.cli import options
 from treecli.cli.fit import FIT_FILES
-from treecli.cli.show import draw
 from treecli.output.folder import check_run_folder, saving_run
 
 
@@ -43,7 +42,5 @@ def prune(
     pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule)
     config = with_paths(pruned, run)
     with saving_run(out, pruned.family) as folder:
-        write_fit(folder, pruned, config if data is None else with_data(config, path=data))
-        if plot:
-            draw(pruned, folder)
+        write_fit(folder, pruned, config if data is None else with_data(config, path=data), plot)
     print_frame(pruned.metrics, format)

@@ -15,24 +15,18 @@ if TYPE_CHECKING:
 TABLE_HELP = "summary, schema, metrics, log, confusion, or the family's own: cp, nodes, splits, terms, a term…"
 
 
-def draw(model: "Model", folder: Path, table: str | None = None) -> list[str]:
-    """Save every picture of the model, or that of the term that `table` names, and return the files' names."""
+def _draw(model: "Model", folder: Path, table: str | None) -> None:
+    """Save every picture of the model, or that of the term that `table` names."""
     from treecli.api.showing import term_called
-    from treecli.output.plots.canvas import save_figure
+    from treecli.output.plots.canvas import save_figures
     from treecli.output.plots.pictures import pictures
     from treecli.output.plots.terms import term_picture, term_stem
 
     term, schema = term_called(model, table), model.schema
-    names = []
-    for stem, figure in [(term_stem(term, schema), term_picture(term, schema))] if term else pictures(model):
-        names.append(f"{stem}.png")
-        save_figure(figure, folder / names[-1])
-    return names
-
-
-def _draw_into(model: "Model", folder: Path, table: str | None) -> None:
     with writing_to(folder) as scratch:
-        names = draw(model, scratch, table)
+        names = save_figures(
+            [(term_stem(term, schema), term_picture(term, schema))] if term else pictures(model), scratch
+        )
     if names:
         note(f"Drew {listing(names)} in {folder}")
     else:
@@ -62,7 +56,7 @@ def show(
     run = open_run(model)
     shown = treecli.show(run, table)
     if plot:
-        _draw_into(run.model, out or run.folder, table)
+        _draw(run.model, out or run.folder, table)
     if not isinstance(shown, str):
         print_frame(shown, format)
     elif format in ("csv", "json"):

@@ -11,6 +11,7 @@ from treecli.config.documents import dump_yaml
 from treecli.config.resolve import standalone_document
 from treecli.config.schema import Config
 from treecli.models.model import MODEL_FILE, Model
+from treecli.models.outline import Outlined
 from treecli.output.tables import csv_chunks, json_bytes
 from treecli.validation.cross_validation import CrossValidation
 from treecli.validation.tuning.result import Tuning
@@ -37,7 +38,12 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
     write_config(folder / CONFIG_FILE, [config])
     write_csv(folder / "log.csv", model.log)
     write_json(folder / "metrics.json", {each.part: each.metrics for each in model.assessments})
-    if plot and model.curves:
+    if plot and isinstance(model.predictor, Outlined):  # a single tree has no learning curve to speak of
+        from treecli.output.plots.canvas import save_figures
+        from treecli.output.plots.pictures import pictures
+
+        save_figures(pictures(model), folder)
+    elif plot and model.curves:
         from treecli.output.plots.canvas import save_figure
         from treecli.output.plots.learning import learning_curve
 
