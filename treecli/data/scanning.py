@@ -31,8 +31,9 @@ def _returnable(shape: tuple[int, int]) -> Floats:
     """An array whose memory goes back to the system when it is freed, which malloc does not promise."""
     count = shape[0] * shape[1]
     memory = mmap.mmap(-1, -(-8 * count // HUGE_PAGE) * HUGE_PAGE, access=mmap.ACCESS_COPY)
-    with suppress(AttributeError, OSError):  # only Linux has huge pages, and only those that get filled are asked for
-        memory.madvise(mmap.MADV_HUGEPAGE, 0, 8 * count // HUGE_PAGE * HUGE_PAGE)
+    if 16 * count >= HUGE_PAGE:
+        with suppress(AttributeError, OSError):  # only Linux has huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.float64, count).reshape(shape)
 
 
