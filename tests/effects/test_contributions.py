@@ -13,6 +13,7 @@ from treecli.explain.contributions.explanation import MOST_SAMPLED, Sampler
 from treecli.explain.contributions.median_shap import median_shap
 from treecli.explain.contributions.parts import contributions
 from treecli.explain.contributions.tree_shap import mean_scores, tree_shap
+from treecli.output.plots.contributions import dependence
 from treecli.trees.ensemble import goes_right
 from treecli.trees.predict import weighted_median
 
@@ -167,3 +168,13 @@ def test_long_tables_stream_and_threads_change_nothing():
     assert len(set(sample.row)) == MOST_SAMPLED and abs(sample.row.mean() - 3500) < 150
     np.testing.assert_array_equal(sample.parts.scores[:, 0], table.prediction[sample.row])
     np.testing.assert_array_equal(sample.x[0], frame["size"][sample.row])
+
+
+def test_every_classs_dots_lie_beside_their_own_level():
+    model, frame = fitted("gbm", 3)
+    ((_, found),) = explain_batches(model, frame)
+    every = dependence(found, model.schema.find("colour")).axes
+    names = [tick.get_text() for tick in every[0].get_yticklabels()]
+    for axes in every:
+        places = axes.collections[0].get_offsets()[:, 1].round().astype(int)
+        assert [names[place] for place in places] == list(frame.colour.fillna("(blank)"))

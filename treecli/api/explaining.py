@@ -16,6 +16,7 @@ from treecli.runtime.arrays import Ints
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.executor import thread_count, use_threads
 
+FIRST_ROWS = 256
 ROWS_PER_THREAD = 2048
 VALUES_AT_A_TIME = 1 << 21
 MOST_SAMPLES = 100_000
@@ -27,9 +28,10 @@ def _pieces(batches: Iterator[Batch], schema: Schema, row: int | None) -> Iterat
     size, seen = max(min(ROWS_PER_THREAD * thread_count(), VALUES_AT_A_TIME // width), 1), 0
     for x, offset, kept in batches:
         places = np.arange(x.shape[1])
-        stretches = (
-            np.split(places, places[size::size]) if row is None else np.flatnonzero(places == row - 1 - seen)[:, None]
-        )
+        if row is None:  # a short first stretch lets `head` or a terminal have its lines soon
+            stretches = np.split(places, places[size if seen else min(size, FIRST_ROWS) :: size])
+        else:
+            stretches = list(np.flatnonzero(places == row - 1 - seen)[:, None])
         for some in stretches:
             yield seen + some, Batch(x.take(some, axis=1), None if offset is None else offset[some], kept.take(some))
         seen += len(places)

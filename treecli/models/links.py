@@ -18,8 +18,8 @@ LARGEST_EXPONENT = 700.0
 @kernel
 def _normal_tails(scores: Floats, probabilities: Floats) -> None:
     for row in range(len(scores)):
-        probabilities[row, 0] = math.erfc(scores[row, 0] / math.sqrt(2)) / 2
-        probabilities[row, 1] = math.erfc(-scores[row, 0] / math.sqrt(2)) / 2
+        tail, likelier = math.erfc(abs(scores[row, 0]) / math.sqrt(2)) / 2, int(scores[row, 0] > 0)
+        probabilities[row, likelier], probabilities[row, 1 - likelier] = 1 - tail, tail
 
 
 def apply_link(link: Link, scores: Floats) -> Floats:

@@ -19,7 +19,7 @@ from treecli.runtime.progress import task
 MOST_BLOCK_ROWS = 1024  # blocks do not depend on the threads, so neither do the sums
 BLOCK_VALUES = 1 << 20
 ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
-DRAW_BLOCK_ROWS = 128  # few enough for their draws to stay in the cache
+DRAW_BLOCK_ROWS = 512  # few enough for their draws to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,7 +140,8 @@ def summary(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -> 
 def _draw_against_levels(axes: Axes, found: Explanation, position: int, values: Floats) -> None:
     column = found.schema.columns[position]
     codes, which, counts = np.unique(found.x[position], return_inverse=True, return_counts=True)
-    means, shown = np.bincount(which, values) / counts, on_axes.commonest(counts)
+    ranked_by = found.parts.by_column(len(found.x))[:, position, 0]  # the panels share their axis, so one order
+    means, shown = np.bincount(which, ranked_by) / counts, on_axes.commonest(counts)
     shown = shown[np.argsort(means[shown], kind="stable")]
     axes.scatter(values, on_axes.places_of(shown, which) + jitter(len(values), 0.25), s=9, alpha=0.4, lw=0)
     on_axes.mark_levels(axes.yaxis, column, [value_label(column, code) for code in codes[shown]])
