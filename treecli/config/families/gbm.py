@@ -32,7 +32,7 @@ MOST_INTERACTION_GROUPS = 64
 LOSS_OF_SHAPE = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 TREES_ONLY = (
     *("growth", "max_depth", "max_leaves", "max_bins", "max_levels", "min_leaf", "min_child_weight", "min_gain"),
-    *("subsample", "colsample", "colsample_node", "split_noise", "level_penalty", "monotone", "interactions", "early_stopping", "bags"),
+    *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions", "early_stopping", "bags"),
 )
 
 
@@ -80,9 +80,6 @@ class Gbm(Parameters, frozen=True):
     colsample_node: Annotated[Share | None, about("The share of the tree's columns for each split.")] = None
     split_noise: Annotated[
         NonNegative | None, about("Noise in split scores, in units of a useless split's gain; 0 with `trees`.")
-    ] = None
-    level_penalty: Annotated[
-        NonNegative | None, about("A category split's handicap for each level, in the same units; 0 with `trees`.")
     ] = None
     max_bins: Annotated[BinCount | None, about("The most bins for a numeric column; 255 with `trees`.")] = None
     max_levels: Annotated[

@@ -61,7 +61,6 @@ def _make_settings(lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> 
         tree_columns=tree_columns,
         node_columns=max(round(recipe.colsample_node * tree_columns), 1),
         split_noise=float(recipe.split_noise or 0),
-        level_penalty=float(recipe.level_penalty or 0),
         is_monotone=bool(lesson.table.columns["monotone"].any()),
         unit_hessians=problem.loss.kind in (SQUARED, HUBER, QUANTILE) and bool((lesson.rows.weight == 1).all()),
         block=min(max(rows // 4096 * 64, 256), 2048),

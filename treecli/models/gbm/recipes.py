@@ -22,7 +22,6 @@ PLAIN = {
     "colsample": 1.0,
     "colsample_node": 1.0,
     "split_noise": 0.0,
-    "level_penalty": 0.0,
     "max_bins": 255,
     "max_levels": 255,
 }

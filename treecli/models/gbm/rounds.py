@@ -59,8 +59,7 @@ class Course(NamedTuple):
 def _make_rules(settings: Settings, scale: Scale, figures: Figures, key: np.uint64) -> Rules:
     per_gain = scale.hessian / scale.gradient / scale.gradient
     least_hessian = max(settings.min_child_weight / scale.hessian, settings.min_leaf * settings.unit_hessians, 1.0)
-    useless_gain = figures[GRADIENT_SQUARES] / max(figures[HESSIAN_SIZE], 1e-300)
-    useless_gain = min(useless_gain * per_gain, LARGEST_PENALTY) if useless_gain else 0.0
+    useless_gain = figures[GRADIENT_SQUARES] / figures[HESSIAN_SIZE] if figures[HESSIAN_SIZE] else 0.0
     return Rules(
         count_bits=scale.count_bits,
         least_count=settings.min_leaf if scale.count_bits else 0,
@@ -68,8 +67,7 @@ def _make_rules(settings: Settings, scale: Scale, figures: Figures, key: np.uint
         least_gain=settings.min_gain * per_gain if settings.min_gain else 0.0,
         l1=min(settings.l1 / scale.gradient, LARGEST_PENALTY),
         l2=min(settings.l2 / scale.hessian, LARGEST_PENALTY),
-        noise=settings.split_noise * useless_gain,
-        level_penalty=settings.level_penalty * useless_gain,
+        noise=settings.split_noise * useless_gain * per_gain if settings.split_noise and useless_gain else 0.0,
         is_plain=settings.l1 == 0 and not settings.is_monotone,
         node_columns=settings.node_columns,
         key=key,

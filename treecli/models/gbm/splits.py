@@ -175,7 +175,5 @@ def propose_split(
             skipped = (cells[0], cells[1]) if missing_right else (0, 0)
             _add_gains(cells, skipped, buds[bud], column["monotone"], rules, gains)
         score, cut = _best_cut(gains, rules.noise, bits_at(rules.key, (group[0] << 32) + 2 * index + missing_right))
-        if column["unordered"]:  # sorting many levels by chance alone makes for a large gain
-            score -= rules.level_penalty * max(bins - 2, 0)
         if score > best["score"]:
             best["score"], best["column"], best["cut"], best["missing_right"] = score, index, cut, missing_right

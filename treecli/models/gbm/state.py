@@ -87,7 +87,6 @@ class Settings(NamedTuple):
     tree_columns: int
     node_columns: int
     split_noise: float
-    level_penalty: float
     is_monotone: bool
     unit_hessians: bool
     block: int  # rows are dealt to members in blocks of this many
@@ -115,7 +114,6 @@ class Rules(NamedTuple):
     l1: float
     l2: float
     noise: float
-    level_penalty: float
     is_plain: bool  # no l1 and no monotone column
     node_columns: int
     key: np.uint64
