@@ -1,20 +1,8 @@
-"""Laying arrays out: on cache lines, and as consecutive runs."""
-
-import math
+"""Arrays that hold consecutive runs."""
 
 import numpy as np
 
 from treecli.runtime.arrays import Ints
-
-CACHE_LINE = 64
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """An array that starts on a cache line; vector loads that straddle two are slower."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, dtype=np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def starts_of(sizes: np.ndarray | list[int]) -> Ints:

@@ -10,11 +10,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from treecli.runtime.intrinsics import INT32
+
 WIDTH = 64
 
 WORD = ir.IntType(WIDTH)
 FLAGS = ir.VectorType(ir.IntType(1), WIDTH)
-INT32 = ir.IntType(32)
 
 
 def word_count(rows: int) -> int:

@@ -11,9 +11,9 @@ from treecli.models.bart.problem import Problem
 from treecli.models.bart.state import KEPT_NODE, LIVE_NODE, NOT_KEPT, STRUCTURES, Chain, Pool, Record, Rows
 from treecli.models.bart.sweep import run_sweeps
 from treecli.runtime.arrays import Floats
-from treecli.runtime.layout import aligned_zeros
 from treecli.runtime.progress import task
 from treecli.runtime.random import stream
+from treecli.runtime.vectors import aligned_zeros
 
 MASKS_PER_TREE = 12  # to begin with
 RECORDED_PER_MASK = 16

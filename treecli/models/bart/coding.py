@@ -16,8 +16,9 @@ from treecli.models.bart.blocks import WIDTH, word_count
 from treecli.models.bart.rules import Columns
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints
 from treecli.runtime.executor import checkpoint, run_parallel
-from treecli.runtime.layout import aligned_zeros, starts_of
+from treecli.runtime.layout import starts_of
 from treecli.runtime.random import derive_seed
+from treecli.runtime.vectors import aligned_zeros
 
 MOST_SUBSET_LEVELS = WIDTH - 1
 EVENLY_SPACED_SHARE = 2 / 3

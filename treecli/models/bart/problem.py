@@ -14,7 +14,7 @@ from treecli.models.bart.rules import Columns
 from treecli.models.bart.state import Prior, Rows
 from treecli.models.base import Training
 from treecli.runtime.arrays import Bytes, Floats
-from treecli.runtime.layout import aligned_zeros
+from treecli.runtime.vectors import aligned_zeros
 
 REGRESSION_REACH = 0.5  # the prior expects the sum of the trees within this of zero
 PROBIT_REACH = 3.0
