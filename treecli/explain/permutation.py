@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.explain.reroute import Swap, add_rerouted, make_scratch, mark_forks
+from treecli.explain.reroute import Swap, add_rerouted, make_scratch
 from treecli.metrics import Metric
 from treecli.models.base import Additive, Predictor, TreePredictor
 from treecli.models.links import apply_link, score_count
-from treecli.runtime.arrays import Bools, Bytes, Floats, Ints
+from treecli.runtime.arrays import Bytes, Floats, Ints
 from treecli.runtime.executor import checkpoint, run_blocks, run_parallel
 from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import task
@@ -44,19 +44,13 @@ def deal(data: Dataset, repeats: int, seed: int) -> Shuffles:
     )
 
 
-def _forks(trees: Ensemble, columns: range) -> Bools:
-    is_fork = np.empty(len(trees.nodes), dtype=bool)
-    mark_forks(trees, np.empty(np.diff(trees.starts).max(initial=1), dtype=np.int64), is_fork)
-    return is_fork & (trees.nodes["feature"] >= columns.start) & (trees.nodes["feature"] < columns.stop)
-
-
-def _block_size(row_values: int, least: int = 128) -> int:
-    return max(min(VALUES_PER_BLOCK // row_values, least), 8) // 8 * 8  # packed rows come in eights
+def _block_size(row_values: int, wanted: int) -> int:
+    return max(min(VALUES_PER_BLOCK // row_values, wanted), 8) // 8 * 8  # packed rows come in eights
 
 
 def _rerouted(trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
     x, (repeats, rows), count = shuffles.data.x, shuffles.donors.shape, len(trees.depths)
-    is_fork, by_row = _forks(trees, columns), np.ascontiguousarray(x[columns.start : columns.stop].T)
+    by_row = np.ascontiguousarray(x[columns.start : columns.stop].T)
     scores = np.tile(trees.base, (rows, 1))
     changes = np.empty((len(columns), repeats, *scores.shape))
 
@@ -65,16 +59,16 @@ def _rerouted(trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
         if shuffles.is_open is not None:
             is_open = np.unpackbits(shuffles.is_open[:, start // 8 :], axis=1, count=stop - start, bitorder="little")
         stand_ins = by_row[shuffles.donors[:, start:stop]].transpose(1, 2, 0).copy()
-        swap = Swap(x[:, start:stop].copy(), columns.start, stand_ins, is_fork, is_open)
-        block, scratch = np.zeros((stop - start, len(columns), len(trees.base), repeats)), make_scratch(trees, repeats)
-        for first in range(0, count, step := max(STEPS_PER_CALL // (len(block) * repeats), 1)):
+        swap = Swap(x[:, start:stop].copy(), columns.start, stand_ins, is_open)
+        block, scratch = np.zeros((len(trees.base), stand_ins.size)), make_scratch(trees, swap)
+        for first in range(0, count, step := max(STEPS_PER_CALL // ((stop - start) * repeats), 1)):
             checkpoint()
             add_rerouted(trees, (first, min(first + step, count)), swap, scratch, scores[start:stop], block)
+        changes[:, :, start:stop] = block.reshape(-1, *stand_ins.shape).transpose(2, 3, 1, 0)
         if shuffles.is_open is not None:
             scale = count / is_open.sum(axis=0)
             scores[start:stop] *= scale[:, None]
-            block *= scale[:, None, None, None]
-        changes[:, :, start:stop] = block.transpose(1, 3, 0, 2)
+            changes[:, :, start:stop] *= scale[:, None]
 
     # Large trees must serve many rows once they are in the cache.
     wanted = max(len(trees.nodes) // max(count, 1) // 2, 128)
