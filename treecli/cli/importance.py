@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from treecli.explain.importance import Ranking
 
 SELECTION_FILES = ("selection.csv", "selection.md", "selected.yaml")
-BAR_WIDTH = 24
+BAR_WIDTH = 20
 METHODS = "own (without DATA), permutation (with DATA), shap, drop, or one of the model's own measures, such as cover."
 
 
@@ -27,6 +27,8 @@ def _print(table: "pd.DataFrame", format: Literal["table", "csv", "json"] | None
 
     if format is None and sys.stdout.isatty() and "importance" in table and table["importance"].max() > 0:
         widths = (table["importance"].clip(lower=0) / table["importance"].max() * BAR_WIDTH).round()
+        repeated = ["method", table["method"][0]] if "method" in table else []  # a note has named the method
+        table = table.drop(columns=repeated, errors="ignore")
         table = table.assign(**{"": ["█" * int(width) for width in widths.fillna(0)]})
     print_frame(table, format)
 

@@ -27,6 +27,8 @@ MEANINGS = {
     "frequency": "share of the splits",
     "impurity": "decrease in impurity",
     "primary": "decrease in impurity, without surrogates",
+    "inclusion": "share of the draws' splits",
+    "tree_inclusion": "share of the draws' trees that split on it",
     "score": "mean absolute score",
     "mean_abs_score": "mean absolute score",
 }
