@@ -109,9 +109,9 @@ def descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: int
     """Like `descend`, for the first `count` lanes of `lanes.moving`, each from where it is."""
     _fetch_ahead(trees, tree, x, first)
     if plain:  # a constant lets the compiler drop the general rule from this copy of the loops
-        _descend_moving(trees, tree, x, first, count, lanes, np.bool_(True))
+        _descend_moving(trees, tree, x, first, count, lanes, True)
     elif not len(trees.surrogates):
-        _descend_moving(trees, tree, x, first, count, lanes, np.bool_(False))
+        _descend_moving(trees, tree, x, first, count, lanes, False)
     else:
         root = trees.starts[tree]
         for lane in lanes.moving[:count]:
@@ -125,9 +125,9 @@ def descend(trees: Ensemble, tree: int, x: Floats, first: int, count: int, lanes
     """Leave in `lanes.at` the leaves that `count` rows reach. `plain` promises numeric splits and no NaN."""
     nodes, levels = trees.nodes[trees.starts[tree] :], min(trees.depths[tree], LOCKSTEP_LEVELS)
     if plain:
-        _descend_together(nodes, levels, x, (first, count), lanes.at, np.bool_(True))
+        _descend_together(nodes, levels, x, (first, count), lanes.at, True)
     elif not (len(trees.level_ranks) or len(trees.surrogates)):
-        _descend_together(nodes, levels, x, (first, count), lanes.at, np.bool_(False))
+        _descend_together(nodes, levels, x, (first, count), lanes.at, False)
     else:
         levels = 0
         for lane in range(count):

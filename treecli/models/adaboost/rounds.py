@@ -68,7 +68,7 @@ class _Booster:
         if self.data.schema.class_count:
             tree = tree._replace(values=tree.values.argmax(axis=1)[:, None].astype(np.float64))
         leaves = find_leaves(tree, self.data.x)[:, 0]
-        fill_covers(tree.nodes, np.bincount(leaves, self.own_weight, len(tree.nodes)))
+        fill_covers(tree.nodes, np.bincount(leaves, self.own_weight, len(tree.nodes)).astype(np.float64))
         losses = _losses(self.data, tree.values[:, 0].take(tree.nodes["slot"].take(leaves)), self.parameters.loss)
         error = min(max(float((losses * shares).sum()), LEAST_WEIGHT), 1 - 1e-15)
         return Member(tree, gains, losses, math.log((1 - error) / error * self.wrong_answers))

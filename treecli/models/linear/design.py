@@ -55,7 +55,7 @@ class Design:
         self.gappy = [column for column in self.numbers if np.isnan(data.x[column]).any()]
         self.dense = np.ones((1 + len(self.numbers) + len(self.gappy), len(data)))
         for position, column in enumerate(self.numbers, 1):
-            self.dense[position] = self.scaling.standardise(data.x[column], column)
+            self.dense[position] = self.scaling.standardise(data.x[column], int(column))
         self.dense[1 + len(self.numbers) :] = np.isnan(data.x[self.gappy])
         self.size = len(self.dense)
         self.categories: dict[int, tuple[slice, Ints]] = {}

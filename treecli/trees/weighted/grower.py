@@ -1,6 +1,7 @@
 """The Python side of growing: it lays out the rows, hands the kernel its memory, and collects the trees."""
 
 import math
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from treecli.trees.weighted.state import (
 )
 
 ROWS_PER_BIN, FEWEST_BINS, MOST_BINS = 32, 1023, 16_383  # by default
+SMALL_BYTES = 1 << 17
 LEAST_WEIGHT = 1e-60  # relative to the greatest; scores multiply three weights
 
 
@@ -98,6 +100,20 @@ def _scratch(table: Table) -> tuple[Work, Search, Levels]:
     return work, search, levels
 
 
+def _reserve(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Room whose pages cost nothing until they are touched, and go back to the system when it is dropped.
+    The allocator would keep them, and a forest would take twice its size once its batches were joined."""
+    count = math.prod(shape)
+    if count * dtype.itemsize <= SMALL_BYTES:
+        return np.empty(shape, dtype=dtype)
+    return np.frombuffer(mmap.mmap(-1, count * dtype.itemsize, access=mmap.ACCESS_COPY), dtype, count).reshape(shape)
+
+
+def _trim(room: np.ndarray, used: int) -> np.ndarray:
+    kept = room[:used]
+    return kept.copy() if kept.nbytes <= SMALL_BYTES else kept
+
+
 class Grower:
     """Grows trees on one thread."""
 
@@ -108,14 +124,14 @@ class Grower:
         self.table, self.limits, self.scratch = table, limits, _scratch(table)
 
     def _room(self, counts: np.ndarray) -> Grown:
-        """Enough for the largest trees possible; pages that stay untouched cost nothing."""
+        """Enough for the largest trees possible."""
         most = min(self.limits.max_leaves or counts.size, 1 << min(self.limits.max_depth, 32))
-        leaves = min(np.count_nonzero(counts), most * len(counts))
+        leaves = min(int(np.count_nonzero(counts)), most * len(counts))
         return Grown(
-            nodes=np.empty(2 * leaves, dtype=NODE),
+            nodes=_reserve((2 * leaves,), NODE),
             starts=np.empty(len(counts) + 1, dtype=np.int64),
-            values=np.empty((leaves, max(self.table.class_count, 1))),
-            ranks=np.empty(len(counts) * self.table.level_starts[-1], dtype=np.int16),
+            values=_reserve((leaves, max(self.table.class_count, 1)), np.dtype(np.float64)),
+            ranks=_reserve((len(counts) * self.table.level_starts[-1],), np.dtype(np.int16)),
             gains=np.zeros(len(self.table.x)),
         )
 
@@ -129,11 +145,10 @@ class Grower:
         while not grow(self.table, self.limits, batch, self.scratch, grown):
             checkpoint()
         used, unit = work.tally[0], self.target_unit
-        for name in ("nodes", "values", "ranks"):  # in place, as a copy would touch fresh pages
-            room = getattr(grown, name)
-            room.resize((used[name], *room.shape[1:]), refcheck=False)
-        grown.values[:] *= unit
-        ensemble = make_ensemble(grown.nodes, grown.starts, grown.values, grown.ranks, np.zeros(grown.values.shape[1]))
+        nodes, values = _trim(grown.nodes, used["nodes"]), _trim(grown.values, used["values"])
+        values *= unit
+        ranks = _trim(grown.ranks, used["ranks"])
+        ensemble = make_ensemble(nodes, grown.starts, values, ranks, np.zeros(values.shape[1]))
         # Two classes are split as the numbers 0 and 1, whose squared error is half of the Gini impurity.
         with np.errstate(over="ignore"):
             return Trees(ensemble, grown.gains * unit * unit * (2 if self.table.class_count == 2 else 1))

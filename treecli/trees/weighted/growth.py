@@ -140,12 +140,12 @@ def _partition(codes: np.ndarray, split: Split, samples: Samples, parted: Sample
     gap_below = gap_above = np.uint64(LAST_BIN)
     for index in range(len(samples)):
         beyond = ((codes[column, samples[index]["row"]] - shift) & LAST_BIN) - limit
-        goes_left = np.int64(beyond <= 0)
+        goes_left = int(beyond <= 0)
         parted[np.uint64(lefts + ((last - index) & (goes_left - 1)))] = samples[index]
         lefts += goes_left
         # A distance from the wrong side is negative, which is huge when unsigned.
         gap_below, gap_above = min(gap_below, np.uint64(-beyond)), min(gap_above, np.uint64(beyond - 1))
-    return lefts, split.limit - np.int64(gap_below), split.limit + 1 + np.int64(gap_above)
+    return lefts, split.limit - int(np.int64(gap_below)), split.limit + 1 + int(np.int64(gap_above))
 
 
 @inline
@@ -218,7 +218,7 @@ def grow(table: Table, limits: Limits, batch: Batch, scratch: tuple[Work, Search
         left = tally["nodes"]
         node["left"], tally["nodes"] = left - root, left + 2
         if node["by_level"]:
-            node["slot"] = _ranks_slot(table, np.int64(node["feature"]), levels, grown.ranks, tally)
+            node["slot"] = _ranks_slot(table, node["feature"], levels, grown.ranks, tally)
         grown.gains[node["feature"]] += gain
         _push(work.queue, tally, Place(np.inf, left + 1, middle, 0, place.stop, place.depth + 1))
         _push(work.queue, tally, Place(np.inf, left, place.start, 0, middle, place.depth + 1))

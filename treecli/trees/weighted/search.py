@@ -188,9 +188,9 @@ def _sum_up(search: Search, grid: Grid, runs: int, min_leaf: int) -> None:
             earlier = load(search.left_weights, cut) if run else splat(0.0)
             store(search.left_weights, cut, earlier + load(search.sums, cut))
     if runs == 1:
-        _sum_left(search, grid, search.weights, (np.int64(0), grid.size), search.left_weights)
+        _sum_left(search, grid, search.weights, (0, grid.size), search.left_weights)
     if min_leaf > 1:
-        _sum_left(search, grid, search.counts, (np.int64(0), grid.size), search.sums)
+        _sum_left(search, grid, search.counts, (0, grid.size), search.sums)
 
 
 @inline
@@ -198,7 +198,7 @@ def _try_columns(codes: np.ndarray, samples: Samples, columns: np.ndarray, searc
     """The split of highest score; of equals, that on the earliest column."""
     size, (runs, min_leaf) = len(samples), rule
     least, greatest, least_present = _read_codes(codes, samples, columns, search.codes)
-    live = np.int64(mask_bits(least < greatest)) & ((1 << len(columns)) - 1)
+    live = int(np.int64(mask_bits(least < greatest))) & ((1 << len(columns)) - 1)
     if not live:
         return Split(-np.inf, 0, 0, False)
     if size <= EXACT_ROWS:
