@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Index, Ints
+from treecli.runtime.executor import run_parallel
 from treecli.runtime.kernel import helper, inline, kernel
 
 # A tree is a run of nodes, the root first and children after their parent. A row goes left when its value is
@@ -170,9 +171,13 @@ def concatenate(parts: list[Ensemble]) -> Ensemble:
     fields = ("depths", "values", "level_ranks", "tree_weights", "tree_outputs")
     arrays: dict[str, Any] = {field: joined(field) for field in fields}
     whole = parts[0]._replace(nodes=np.empty(starts[-1], dtype=NODE), starts=starts, **arrays)
-    node, value, rank = len(whole.nodes), len(whole.values), len(whole.level_ranks)
-    while parts:
-        part = parts.pop()
-        node, value, rank = node - len(part.nodes), value - len(part.values), rank - len(part.level_ranks)
-        _copy_nodes(part.nodes, whole.nodes[node:], value, rank)
+    firsts = np.cumsum([(0, 0, 0), *((len(part.nodes), len(part.values), len(part.level_ranks)) for part in parts)], 0)
+    waiting = dict(enumerate(part.nodes for part in parts))
+    parts.clear()
+
+    def copy(index: int) -> None:
+        node, value, rank = firsts[index]
+        _copy_nodes(waiting.pop(index), whole.nodes[node:], value, rank)
+
+    run_parallel(copy, range(len(waiting)))
     return whole
