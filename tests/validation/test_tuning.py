@@ -164,6 +164,12 @@ def test_an_interrupted_search_resumes_to_the_same_result(cli, monkeypatch, meth
     assert Path("whole/trials.png").exists()
 
 
+def test_resuming_nothing_starts_afresh_if_it_can(cli):
+    TABLE.to_csv("data.csv", index=False)
+    assert "no search to resume" in cli("tune", "--resume", status=2).err
+    assert len(cli("tune", "data.csv", "-t", "y", "-m", "linear", "--trials", "2", "--resume").table) == 2
+
+
 def test_a_parameter_set_to_its_default_is_not_searched(cli):
     TABLE.to_csv("data.csv", index=False)
     assert "cp" not in cli("tune", "data.csv", "-t", "y", "-m", "cart", "-s", "cp=0.01", "--trials", "2").table
@@ -189,7 +195,6 @@ def test_a_trial_that_fails_does_not_end_the_search(caplog):
         (["--space", "quantile=0.1,0.2"], "No values in the tuning space go together"),
         (["-m", "linear", "-s", "l2=3"], "Nothing is left to tune"),
         (["--metric", "auc"], "no metric 'auc'"),
-        (["--resume"], "no search to resume"),
     ],
 )
 def test_mistakes_are_named_and_leave_nothing_behind(cli, flags, message):

@@ -11,11 +11,11 @@ from treecli.config.resolve import resolve_config, standalone_document
 from treecli.config.schema import TuneConfig
 from treecli.config.settings import settings_of
 from treecli.config.space import fixing, search_space
-from treecli.output.folder import check_run_folder, saving_run
+from treecli.output.folder import RUNS, check_run_folder, saving_run
 from treecli.output.journal import JOURNAL_FILE, Journal, find_journal
 from treecli.output.text import readable_number
 from treecli.runtime.errors import UserError, counted
-from treecli.runtime.progress import note
+from treecli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
     from treecli.validation.tuning.result import Tuning
@@ -72,11 +72,15 @@ def tune(
       treecli tune datasets/boston.csv -t medv -m forest --method grid --space mtry=2,4,8
     """
     out, entry = find_journal(out) if resume else (out, None)
+    if resume and not entry:  # as when a run was killed before its first trial ended
+        if not (data or config):
+            raise UserError(f"There is no search to resume in {out or RUNS}. Name its folder with --out.")
+        warn(f"There is no search to resume in {out or RUNS}, so this one starts afresh.")
     given = options.overrides(data, model, assignments)
     source = config or (entry.config if entry else None)
     resolved = fixing(resolve_config(source, flags | given | {"space": _space(space)}), given["parameters"])
     search_space(resolved)  # refuse a wrong one before reading any data
-    check_run_folder(out, overwrite or resume, TUNE_FILES + ("log.png", "trials.png") * plot)
+    check_run_folder(out, overwrite or bool(entry), TUNE_FILES + ("log.png", "trials.png") * plot)
     journal = Journal(out, standalone_document(resolved))
     tuning = treecli.tune(config=resolved, resume=entry.progress if entry else None, on_progress=journal.save)
 

@@ -35,11 +35,11 @@ class Journal:
         (folder / JOURNAL_FILE).write_bytes(msgspec.json.encode(Entry(self.config, progress)))
 
 
-def find_journal(folder: Path | None) -> tuple[Path, Entry]:
+def find_journal(folder: Path | None) -> tuple[Path | None, Entry | None]:
     """The journal in `folder`, or else the latest under runs/."""
     found = list(folder.glob(JOURNAL_FILE) if folder else RUNS.glob(f"*/{JOURNAL_FILE}"))
     if not found:
-        raise UserError(f"There is no search to resume in {folder or RUNS}. Name its folder with --out.")
+        return folder, None
     path = max(found, key=lambda each: each.stat().st_mtime_ns)
     try:
         return path.parent, msgspec.json.decode(path.read_bytes(), type=Entry)

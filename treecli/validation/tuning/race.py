@@ -15,6 +15,8 @@ from treecli.validation.tuning.scoring import Course, Heat, Score, run_heat
 # After this share of the folds, only this share of all trials, the best so far, go on.
 CUTS = ((0.2, 0.35), (0.4, 0.2))
 FEWEST_GOING_ON = 2
+STANDARD_ERRORS = 1.5  # behind the best trial, that count as hopeless
+YARDSTICK_TRIALS = 6
 
 
 @dataclass
@@ -50,14 +52,26 @@ def _run(course: Course, runners: list[Runner], folds: range, deadline: float) -
     return [runner for runner in runners if not (runner.failure or runner.is_late)]
 
 
+def _luck(leaders: list[Trial], done: int) -> float:
+    """The standard error of taking two trials' gap on their first `done` folds for their gap on all."""
+    if len(leaders) < 3:
+        return math.inf
+    losses = np.array([trial.losses for trial in leaders])
+    chance = losses - losses.mean(axis=0) - losses.mean(axis=1, keepdims=True) + losses.mean()
+    trials, folds = losses.shape
+    return math.sqrt(2 * (chance**2).sum() / ((trials - 1) * (folds - 1)) * (1 / done - 1 / folds))
+
+
 def _hopeful(runners: list[Runner], earlier: list[Trial], done: int, share: float) -> list[Runner]:
-    """Those among the leaders after `done` folds, or ahead of where the best trial then stood."""
+    """Those ahead of where the best trial stood after `done` folds, or near that and among the leaders."""
     if not (runners and earlier):
         return runners
     rivals = [trial.losses[:done] for trial in earlier if len(trial.losses) >= done]
     standings = np.sort(np.mean(rivals + [runner.losses for runner in runners], axis=1))
     places = min(max(int(share * (len(earlier) + len(runners))), FEWEST_GOING_ON), len(standings))
-    bar = max(standings[places - 1], np.mean(ranked(earlier)[0].losses[:done]))
+    leaders = ranked(earlier)[:YARDSTICK_TRIALS]
+    best = np.mean(leaders[0].losses[:done])
+    bar = np.clip(standings[places - 1], best, best + STANDARD_ERRORS * _luck(leaders, done))
     return [runner for runner in runners if np.mean(runner.losses) <= bar]
 
 

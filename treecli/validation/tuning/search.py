@@ -77,7 +77,12 @@ class Search:
         winner = self._play_off(first, judge) if first and judge and judge.is_able else self._fit_best(first)
         model = finish_model(winner.fit, self.training, winner.config, self.fingerprint)
         return Tuning(
-            self._measured(model), winner.config, winner.trial, self.space, self._progress(), self.final_losses
+            self._measured(model, winner.seconds),
+            winner.config,
+            winner.trial,
+            self.space,
+            self._progress(),
+            self.final_losses,
         )
 
     def _progress(self) -> Progress:
@@ -158,12 +163,12 @@ class Search:
                     winner = challenger
         return winner
 
-    def _measured(self, model: Model) -> Model:
+    def _measured(self, model: Model, fit_seconds: float) -> Model:
         """The search has seen the rows behind the model's own held-out error, so a fairer one goes before it."""
         if not len(self.split.test) or len(self.trials) < 1 + self.clock.is_limited:
             return model
         config = model.config
-        if time.time() + self.clock.full_fit > self.clock.end and trial_config(config, {}) != config:
+        if time.time() + fit_seconds > self.clock.end and trial_config(config, {}) != config:
             note("For want of time, the test error is that of a lighter fit, and so a little pessimistic.")
             config = trial_config(config, {})
         fit, rows = refit(config, self.open_rows), self.training.data.take(self.split.test)
