@@ -77,7 +77,7 @@ def permutation():
 
 def shap():
     (ours, theirs), (_, x, _) = models(), table(20_000, 1)
-    return lambda: treecli.explain(ours, x), {
+    return lambda: treecli.contributions(ours, x), {
         "xgboost": lambda: theirs.get_booster().predict(xgboost.DMatrix(x), pred_contribs=True)
     }
 

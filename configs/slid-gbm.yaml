@@ -1,6 +1,6 @@
-# Ten rounds on Ontario wages. On the complete rows, training RMSE falls from about 1.557 to 0.396.
+# Ten rounds on Ontario wages. Training RMSE falls from about 1.557 to 0.396.
 data:
-  path: ../datasets/slid.csv
+  path: ../datasets/slid-complete.csv
   target: wages
   transform: log
   features: [age, education]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.support import FIXTURES, ROOT, bundled
+from tests.support import FIXTURES, ROOT
 
 STORED = json.loads((FIXTURES / "xgboost/predictions.json").read_text())
 TABLE = pd.read_csv(FIXTURES / "xgboost/table.csv")
@@ -38,7 +38,7 @@ def test_importances_equal_xgboosts():
 
 
 def test_published_slid_log():
-    model = treecli.fit(bundled("slid").dropna(subset=["wages", "education"]), config=ROOT / "configs/slid-gbm.yaml")
+    model = treecli.fit(config=ROOT / "configs/slid-gbm.yaml")
     published = [1.557, 1.129, 0.841, 0.654, 0.540, 0.471, 0.434, 0.414, 0.402, 0.396]
     np.testing.assert_allclose(model.log["train_rmse"], published, rtol=0.01)
 
