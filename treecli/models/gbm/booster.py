@@ -15,10 +15,10 @@ from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import thread_count
 from treecli.runtime.limits import require_memory
 from treecli.runtime.team import Team, Teamwork
+from treecli.runtime.vectors import CACHE_LINE, aligned_zeros
 from treecli.trees.ensemble import NODE, Ensemble, Ranks, leaf_mask, make_ensemble
 
 CELLS_PER_MEMBER = 60_000  # rows × columns; with fewer, meeting costs more than sharing saves
-CACHE_LINE = 64
 
 
 class Lesson(NamedTuple):
@@ -31,9 +31,7 @@ class Lesson(NamedTuple):
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     """Zeros whose rows start on cache lines, so that no histogram cell straddles two."""
-    shape = (*shape[:-1], -(-shape[-1] // 8) * 8)
-    spacious = np.zeros(int(np.prod(shape)) + 8, dtype=np.int64)
-    return spacious[-spacious.ctypes.data % CACHE_LINE // 8 :][: len(spacious) - 8].reshape(shape)
+    return aligned_zeros((*shape[:-1], -(-shape[-1] // 8) * 8), np.int64)
 
 
 def _make_settings(lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> Settings:

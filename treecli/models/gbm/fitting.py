@@ -14,6 +14,7 @@ from treecli.models.gbm.booster import Grown
 from treecli.models.gbm.cohort import Bag, Patience, boost_cohort
 from treecli.models.gbm.predictor import BoostedTrees, assemble
 from treecli.models.gbm.problem import Problem
+from treecli.models.gbm.recipes import SMALL_TABLE
 from treecli.models.gbm.watcher import Watcher
 from treecli.models.links import apply_link
 from treecli.runtime.arrays import Floats
@@ -37,8 +38,8 @@ class Cohort(NamedTuple):
 
 
 def _inner_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
-    """Each bag holds out a fifth of the rows, or less where that still leaves plenty."""
-    folds = max(bags, min(max(len(data) // 10_000, 5), 10))
+    """Each bag holds out a fifth of the rows, or a tenth where that is still plenty."""
+    folds = max(bags, 5 if len(data) < SMALL_TABLE else 10)
     if data.time is not None:
         return [make_holdout(data, 1 / folds, seed)]
     return make_folds(data, min(folds, most_folds(data)), seed)[:bags]
@@ -135,4 +136,4 @@ def fit_trees(training: Training, problem: Problem, recipes: list[Gbm], stops_on
     if first.early_stopping:
         note(f"Held-out rows chose {' and '.join(predictor.recipes)}.")
     log = problem.curves("train", _training_curve(members)) | log
-    return Fit(predictor, log, _fitted(predictor, members, data, problem), held_out)
+    return Fit(predictor, log, None if training.is_inner else _fitted(predictor, members, data, problem), held_out)
