@@ -37,9 +37,14 @@ def near_copies(seed=0):
 def test_iris_matches_randomforest():
     models = [treecli.fit(bundled("iris"), "Species", model="forest", seed=seed) for seed in range(9)]
     wrong = [round(150 * (1 - metric(model, "oob", "accuracy"))) for model in models]
-    assert 6 <= np.median(wrong) <= 8
+    assert 6 <= min(wrong) <= max(wrong) <= 8
     gini = np.mean([model.predictor.importances()["impurity"] for model in models], axis=0)
     assert gini == pytest.approx([10.7, 2.5, 43.1, 42.9], abs=1.5)  # one forest's own spread is about 1.5
+
+
+def test_a_value_exactly_midway_goes_left_as_in_randomforest():
+    model = treecli.fit(pd.DataFrame({"x": [1, 3] * 20, "y": ["a", "b"] * 20}), "y", model="forest", trees=5)
+    assert list(model.predict(pd.DataFrame({"x": [2, 2.000001]}))["prediction"]) == ["a", "b"]
 
 
 def test_the_iris_config_gives_a_curve_and_a_confusion_matrix(cli, tmp_path):

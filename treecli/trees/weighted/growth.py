@@ -165,7 +165,9 @@ def _write_split(node: Node, table: Table, split: Split, left_bin: int, right_bi
     if node["by_level"]:
         node["threshold"] = (left_bin + right_bin) / 2 if left_bin else 0.0
     else:
-        node["threshold"] = threshold_between(table.bins, split.column, left_bin, right_bin)
+        middle = threshold_between(table.bins, split.column, left_bin, right_bin)
+        # A value exactly midway goes left, as in randomForest. Rounded measurements often are.
+        node["threshold"] = np.nextafter(middle, table.bins.lowest[split.column, right_bin]) if left_bin else middle
 
 
 @inline
