@@ -12,8 +12,9 @@ from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.data.schema import Column
 from treecli.explain.importance import Ranking, worsening
-from treecli.explain.refits import every_column, judge, on_folds, require_values
+from treecli.explain.refits import Bench, every_column, for_columns, judge, on_folds, require_values
 from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
 from treecli.runtime.random import generator
@@ -23,6 +24,19 @@ FOLDS = 3
 SHUFFLES = 3  # of each column, in each refit
 PERCENTILE = 90
 NORMAL_95TH = 1.645
+DISTRACTING = 8  # times the least threshold; ordinary noise reaches about 4, and 50 levels about 25
+
+COPIES_METHOD = (
+    "A shuffled copy of every column was added to the table, and the model was refitted on {folds} folds. A column's "
+    "importance is the {meaning} in the held-out fold, averaged over {draws} fresh sets of copies and folds. The "
+    f"copies cannot bear on the target, so they set the threshold: the {PERCENTILE}th percentile of all their "
+    "importances, or, if that is higher, the 95th percentile estimated for the column's own copies. A column above "
+    "its threshold is kept; one below it by less than its standard error is borderline, and is kept too."
+)
+SECOND_PASS = (
+    " The model leaned heavily on {columns}, which can hide weak effects, so the others were then screened again "
+    "on their own."
+)
 
 
 class Screening(NamedTuple):
@@ -85,26 +99,30 @@ def _thresholds(copies: Floats) -> Floats:
     return np.maximum(np.percentile(copies, PERCENTILE), own)
 
 
-def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
-    bench, columns = on_folds(config, data, folds), len(data.x)
-    jobs = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)]
-    measured = np.array(run_jobs(_measure_with_copies, (config, data, folds), jobs, "Refitting with shuffled copies"))
-    measured = measured.reshape(draws, bench.size, 2 * columns)
-    require_values(not np.isnan(measured).all(axis=1).any(), bench.metric)
-    by_draw = np.nanmean(measured, axis=1)
-    real, threshold = by_draw[:, :columns], _thresholds(by_draw[:, columns:])
+def _screen_once(bench: Bench, draws: int, folds: int) -> pd.DataFrame:
+    """A row for each column, in their order."""
+    jobs, columns = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)], len(bench.data.x)
+    measured = run_jobs(_measure_with_copies, (bench.config, bench.data, folds), jobs, "Refitting with shuffled copies")
+    by_fold = np.reshape(measured, (draws, bench.size, 2 * columns))
+    require_values(not np.isnan(by_fold).all(axis=1).any(), bench.metric)
+    by_draw = np.nanmean(by_fold, axis=1)
+    real, thresholds = by_draw[:, :columns], _thresholds(by_draw[:, columns:])
     means, errors = real.mean(axis=0), real.std(axis=0, ddof=min(draws - 1, 1)) / np.sqrt(draws)
-    verdicts = np.select([means > threshold, means + errors > threshold], ["keep", "borderline"], "drop")
-    method = (
-        f"A shuffled copy of every column was added to the table, and the model was refitted on {bench.size} folds. "
-        f"A column's importance is the {worsening(bench.metric)} on the held-out fold when it is shuffled there, "
-        f"averaged over {draws} fresh sets of copies and folds. The copies cannot bear on the target, so they set "
-        f"the threshold: the {PERCENTILE}th percentile of all their importances, or, if that is higher, the 95th "
-        "percentile estimated for the column's own copies. A column above its threshold is kept; one below it by less "
-        "than its standard error is borderline, and is kept too."
-    )
-    table = verdict_table(data.schema.names, means, threshold, verdicts).assign(std_error=errors)
-    meaning = f"{worsening(bench.metric)} when shuffled"
+    verdicts = np.select([means > thresholds, means + errors > thresholds], ["keep", "borderline"], "drop")
+    return verdict_table(bench.data.schema.names, means, thresholds, verdicts).assign(std_error=errors)
+
+
+def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
+    bench = on_folds(config, data, folds)
+    table, meaning = _screen_once(bench, draws, folds), f"{worsening(bench.metric)} when shuffled"
+    method = COPIES_METHOD.format(folds=bench.size, draws=draws, meaning=meaning)
+    # A model spends its splits on a useless column with many levels, and overlooks weak ones.
+    distracts = (table["verdict"] == "drop") & (table["threshold"] > DISTRACTING * table["threshold"].min())
+    if distracts.any():
+        rest = list(table.index[~distracts])
+        again = bench._replace(config=for_columns(config, data.schema, rest), data=data.keep_columns(rest))
+        table = pd.concat([_screen_once(again, draws, folds), table[distracts]])
+        method += SECOND_PASS.format(columns=counted(int(distracts.sum()), "dropped column"))
     return Screening(ranked(table), meaning, "set by shuffled copies", method)
 
 
