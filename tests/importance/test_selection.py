@@ -112,3 +112,16 @@ def test_awkward_names_stay_text(cli):
 def test_threads_change_nothing():
     model = treecli.fit(frame := mixed_table(200, classes=3), "y", trees=5)
     pd.testing.assert_frame_equal(*(treecli.select(model, frame, threads=count).table for count in (1, 3)))
+
+
+def test_noise_with_many_levels_is_dropped_and_does_not_hide_a_weak_column():
+    random = np.random.default_rng(0)
+    flag, strong = random.integers(0, 2, 600), random.normal(size=600)
+    frame = pd.DataFrame(random.normal(size=(600, 12))).add_prefix("noise").assign(flag=flag, strong=strong)
+    frame["code"] = np.char.add("c", random.integers(0, 60, 600).astype(str))
+    frame["y"] = strong + 0.5 * flag + random.normal(size=600)
+    selection = treecli.select(treecli.fit(frame, "y", **SMALL), frame)
+    assert sorted(selection.table["feature"]) == sorted(frame.columns[:-1])
+    assert {"flag", "strong"} <= set(selection.features)
+    assert "code" not in selection.features
+    assert "screened again" in selection.screening.method
