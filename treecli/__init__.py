@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from treecli.api.explaining import contributions as contributions
     from treecli.api.pruning import prune as prune
     from treecli.api.ranking import importance as importance
+    from treecli.api.reporting import report as report
     from treecli.api.selecting import select as select
     from treecli.api.showing import show as show
     from treecli.api.training import cv as cv
@@ -34,6 +35,7 @@ _HOMES = {
     "load": "models.model",
     "pdp": "api.effects",
     "prune": "api.pruning",
+    "report": "api.reporting",
     "select": "api.selecting",
     "show": "api.showing",
     "tune": "api.tuning",

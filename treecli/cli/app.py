@@ -15,6 +15,7 @@ from treecli.cli.importance import importance
 from treecli.cli.pdp import pdp
 from treecli.cli.predict import predict
 from treecli.cli.prune import prune
+from treecli.cli.report import report
 from treecli.cli.show import show
 from treecli.cli.tune import tune
 
@@ -29,6 +30,7 @@ COMMANDS = (
     explain,
     show,
     prune,
+    report,
 )
 
 app = typer.Typer(

@@ -9,7 +9,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.explain.contributions.parts import contributions
 from treecli.explain.permutation import deal, increases
-from treecli.explain.refits import Bench, every_column, judge_all, require_values
+from treecli.explain.refits import Bench, Outcome, every_column, judge_all, require_values
 from treecli.metrics import Metric
 from treecli.models.base import OutOfBag, Predictor, TreePredictor
 from treecli.models.lookup import Tabulated
@@ -124,6 +124,10 @@ def _basis(bench: Bench) -> str:
 
 def permute_on_folds(bench: Bench, repeats: int) -> Ranking:
     (outcomes,) = judge_all(bench, [every_column(bench.data)], repeats)
+    return shuffled_in_refits(bench, outcomes)
+
+
+def shuffled_in_refits(bench: Bench, outcomes: list[Outcome]) -> Ranking:
     draws = np.vstack([outcome.increases for outcome in outcomes])
     return _shuffled(draws, bench.metric, _basis(bench), bench.data.schema)
 

@@ -47,6 +47,7 @@ class Outcome(NamedTuple):
     metrics: dict[str, float]
     loss: float
     increases: Floats  # [repeat, column]: its permutation importances
+    predicted: Floats  # [row, output]
 
 
 def on_folds(config: Config, data: Dataset, folds: int | None = None, draw: int = 1) -> Bench:
@@ -87,7 +88,7 @@ def judge(bench: Bench, job: tuple[int, list[int], int]) -> Outcome:
     if repeats:
         found = increases(predictor, deal(test, repeats, derive_seed(config.seed, "fold", fold)), bench.metric)
     metrics = score_all(test.schema.target, test.y, predicted, test.weight)
-    return Outcome(metrics, bench.metric.loss(test.y, predicted, test.weight), found)
+    return Outcome(metrics, bench.metric.loss(test.y, predicted, test.weight), found, predicted)
 
 
 def judge_all(bench: Bench, column_sets: list[list[int]], repeats: int = 0) -> list[list[Outcome]]:

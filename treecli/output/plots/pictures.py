@@ -14,7 +14,7 @@ from treecli.output.plots.trace import trace_plot
 from treecli.output.plots.tree import cp_curve, tree_drawing
 
 
-def pictures(model: Model) -> Iterator[tuple[str, Figure]]:
+def pictures(model: Model, terms: bool = True) -> Iterator[tuple[str, Figure]]:
     """Each picture that the model allows, with its file's stem."""
     predictor, schema = model.predictor, model.schema
     if isinstance(predictor, Outlined):
@@ -23,7 +23,7 @@ def pictures(model: Model) -> Iterator[tuple[str, Figure]]:
         yield "cp", cp_curve(predictor.cp_table(), schema.target)
     if isinstance(predictor, Traced):
         yield "trace", trace_plot(predictor.chain_trace(), schema.target)
-    if isinstance(predictor, Tabulated):
+    if terms and isinstance(predictor, Tabulated):
         yield from term_pictures(predictor.terms, schema)
     if len(model.log) > 1:
         yield "log", learning_curve(model.log, schema.target, model.family)

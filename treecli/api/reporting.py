@@ -1,0 +1,78 @@
+"""The report."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from treecli.api.effects import TOP
+from treecli.api.judging import gather_evidence
+from treecli.api.runs import ModelSource, Run, open_run
+from treecli.api.unseen import sort_rows
+from treecli.data.dataset import Dataset
+from treecli.data.load import Source
+from treecli.explain.dependence.effect import Effect
+from treecli.explain.dependence.study import Request, Subject, study
+from treecli.explain.importance import Ranking
+from treecli.models.assessment import error_costs
+from treecli.output.report.findings import Basis, Findings
+from treecli.output.report.page import Report, compose
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
+from treecli.runtime.random import generator
+from treecli.validation.baseline import weigh_up
+
+WORST = 10
+MOST_EFFECTS, MOST_WORST = 50, 1000
+AVERAGED_ROWS = 5000
+
+
+def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect]:
+    seed = run.model.config.seed
+    sample = rows.take(np.sort(generator(seed, "dependence").permutation(len(rows))[:AVERAGED_ROWS]))
+    ranked = np.argsort(-ranking.values, kind="stable")
+    leading = [int(at) for at in ranked if ranking.values[at] > 0 and np.isfinite(sample.x[at]).any()]
+    subjects = [Subject(run.name, run.model.predictor, sample)]
+    return [study(subjects, [position], Request(), seed) for position in leading[:top]]
+
+
+def _file_name(source: Source | None) -> str | None:
+    """Without the folders, since a report is passed around."""
+    return Path(source).name if isinstance(source, str | Path) and source != "-" else None
+
+
+def _judged_file(run: Run, data: Source | None, basis: Basis) -> str | None:
+    if basis == "valid" and run.saved_config:
+        return _file_name(run.saved_config.data.valid)
+    return _file_name(run.training_path if data is None else data)
+
+
+def report(
+    model: ModelSource,
+    data: Source | None = None,
+    *,
+    top: int = TOP,
+    worst: int = WORST,
+    threads: int | None = None,
+    **reading: Any,
+) -> Report:
+    """One offline HTML page on a model: `.html`, `.verdict` and `.save(path)`. A notebook shows it.
+
+    `data` is labelled rows, by default the run's training file. The page has the effects of the `top` columns,
+    and lists the `worst` rows.
+    """
+    for name, count, most in (("top", top, MOST_EFFECTS), ("worst", worst, MOST_WORST)):
+        if not 0 <= count <= most:
+            raise UserError(f"--{name} must be from 0 to {most:,}, not {count}.")
+    run = open_run(model)
+    fitted = run.model
+    with use_threads(threads):
+        rows = sort_rows(run, data, reading)
+        evidence = gather_evidence(run, rows, is_given=data is not None)
+        effects = _effects(run, rows.seen or evidence.judged.data, evidence.ranking, top)
+    costs = error_costs(fitted.schema.target, fitted.config.cv.costs)
+    standing = weigh_up(evidence.judged, fitted.predictor.link, fitted.cutoff, costs)
+    files = _file_name(run.training_path), _judged_file(run, data, evidence.basis)
+    return compose(
+        Findings(fitted, evidence, standing, effects, worst, *files, run.folder if run.saved_config else None)
+    )

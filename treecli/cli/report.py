@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+import treecli
+from treecli.cli import options
+from treecli.output.folder import check_run_folder, writing_to
+from treecli.output.text import printable
+from treecli.runtime.progress import note
+
+REPORT_FILE = "report.html"
+
+
+def report(
+    model: options.ModelPath,
+    data: options.OptionalData = None,
+    top: Annotated[int, typer.Option(metavar="N", help="How many leading columns have their effects drawn.")] = 4,
+    worst: Annotated[int, typer.Option(metavar="N", help="How many of the worst rows to list; 0 for none.")] = 10,
+    *,
+    reading: options.ReadingFlags,
+    out: options.Out = None,
+) -> None:
+    """Write one offline HTML page: how good the model is on rows it did not see, and what drives it.
+
+    \b
+    Example:
+      treecli report runs/ames
+      treecli report runs/ames test.csv --top 6 -o for-the-board
+    """
+    from treecli.api.runs import open_run
+
+    run = open_run(model)
+    folder = out or run.folder
+    check_run_folder(folder, True, [REPORT_FILE])
+    page = treecli.report(run, data, top=top, worst=worst, **reading)
+    with writing_to(folder) as scratch:
+        page.save(scratch / REPORT_FILE)
+    note(page.verdict)
+    print(printable(str(folder / REPORT_FILE)), flush=True)

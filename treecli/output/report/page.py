@@ -1,0 +1,119 @@
+"""Putting the page together."""
+
+import base64
+import html
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+import treecli
+from treecli.output.plots.canvas import save_figure
+from treecli.output.plots.dependence import curve_figure
+from treecli.output.plots.diagnostics import diagnostics
+from treecli.output.plots.importance import importance_chart
+from treecli.output.plots.pictures import pictures
+from treecli.output.report import tables, wording
+from treecli.output.report.earlier import selection_in, tuning_in
+from treecli.output.report.findings import Findings
+from treecli.output.text import printable
+from treecli.runtime.files import atomic_write
+
+MOST_BARS = 15
+CAPTIONS = {
+    "residuals": "Each dot is a held-out row. On the left, good predictions lie near the dotted line. On the right, "
+    "a mean that strays from zero shows where the model runs too high or too low.",
+    "roc": "Each point of a curve is a cutoff: the share of the class found, against the share of other rows "
+    "flagged by mistake. The nearer the top left corner, the better.",
+    "calibration": "Whether the probabilities mean what they say. On the dotted line, of the rows given 70%, "
+    "70% are of that class.",
+    "tree": "The rules. Start at the top, and follow the branches that fit a row.",
+    "cp": "The error of trees of each size. Past the lowest point, more leaves only fit noise.",
+    "trace": "The sampler's chains. They should overlap, and show no trend after the burn-in.",
+    "log": "The error as fitting went on. Only a held-out or out-of-bag curve says how new rows will fare.",
+}
+
+
+class Picture(NamedTuple):
+    png: str  # in base 64
+    inches: float  # its width
+    caption: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `report` returns."""
+
+    html: str
+    verdict: str  # the page's opening, as plain text
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    def _repr_html_(self) -> str:
+        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width:100%;height:48rem;border:0"></iframe>'
+
+    def save(self, path: str | Path) -> None:
+        with atomic_write(Path(path)) as file:
+            file.write(self.html.encode())
+
+
+def _picture(figure: Figure, caption: str) -> Picture:
+    save_figure(figure, png := io.BytesIO(), "png")
+    return Picture(base64.b64encode(png.getvalue()).decode(), figure.get_figwidth(), caption)
+
+
+def _captioned(figures: Iterable[tuple[str, Figure]]) -> list[Picture]:
+    return [_picture(figure, CAPTIONS.get(stem, "")) for stem, figure in figures]
+
+
+def _pictures(findings: Findings) -> dict[str, Any]:
+    model, (_, judged, ranking) = findings.model, findings.evidence
+    bars = importance_chart({model.family: ranking}, model.schema.target, MOST_BARS)
+    return {
+        "diagnostics": _captioned(diagnostics(model, *judged)),
+        "importance": _picture(bars, f"Method: {ranking.method}, the {ranking.meaning}, on {ranking.basis}."),
+        "effects": [_picture(curve_figure(effect), wording.effect_sentence(effect)) for effect in findings.effects],
+        "fitting": _captioned(pictures(model, terms=False)),
+    }
+
+
+def _without_controls(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _render(**context: Any) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_without_controls, trim_blocks=True, lstrip_blocks=True
+    )
+    template, style = ((files(__package__) / name).read_text("utf-8") for name in ("page.html", "page.css"))
+    return environment.from_string(template).render(style=Markup(style), version=treecli.__version__, **context)
+
+
+def compose(findings: Findings) -> Report:
+    model, verdict = findings.model, wording.verdict(findings)
+    page = _render(
+        target=model.schema.target,
+        family=model.family,
+        verdict=verdict,
+        precision=wording.precision_of(findings),
+        scores=tables.score_table(findings),
+        confusion=tables.confusion_grid(findings),
+        confusions=tables.commonest_confusions(findings),
+        is_shuffled=findings.evidence.ranking.method == "permutation",
+        worst=tables.worst_rows(findings),
+        judged_file=findings.judged_file,
+        selection=selection_in(findings.folder, model),
+        tuning=tuning_in(findings.folder, model),
+        facts=tables.facts(findings),
+        fitting_scores=tables.fitting_scores(model),
+        parameters=tables.parameter_table(model),
+        **_pictures(findings),
+    )
+    return Report(page, " ".join([verdict.headline, *verdict.sentences, verdict.basis, *verdict.cautions]))

@@ -1,0 +1,197 @@
+"""The report's findings in plain words."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from treecli.data.schema import Target
+from treecli.explain.dependence.effect import Effect
+from treecli.metrics import choose_class
+from treecli.output.plots.feature_axes import value_label
+from treecli.output.report.findings import Basis, Findings
+from treecli.output.text import readable_number
+from treecli.runtime.errors import counted
+
+Grade = Literal["better", "unclear", "worse"]
+
+FEW_ROWS = 100
+NEARLY_PERFECT = 0.999  # of R² or AUC
+USUAL = 0.9
+LEADING_COLUMNS = 3
+
+HEADLINES: dict[Grade, str] = {
+    "better": "The model predicts {} better than a simple guess.",
+    "unclear": "These rows do not show that the model predicts {} better than a simple guess.",
+    "worse": "The model predicts {} worse than a simple guess.",
+}
+BASES: dict[Basis, str] = {
+    "data": "Measured on {rows} that the model was not fitted to.",
+    "holdout": "Measured on {rows} that were set aside before fitting.",
+    "valid": "Measured on {rows}, the validation file, which the model was not fitted to.",
+    "sealed": "Measured on {rows} that tuning never saw, by a model with the same settings fitted to the other rows.",
+    "oob": "Measured out of bag on {rows}: each is predicted only by the trees that did not see it.",
+    "inner": "Measured on {rows}, each predicted by a part of the fit that left it out. These predictions also "
+    "guided the fit, such as when to stop, which can flatter it slightly.",
+    "folds": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
+    "that did not see it.",
+}
+
+
+class Tile(NamedTuple):
+    """One figure to remember."""
+
+    value: str
+    name: str
+    detail: str
+
+
+class Verdict(NamedTuple):
+    grade: Grade
+    headline: str
+    sentences: list[str]
+    tiles: list[Tile]
+    basis: str
+    cautions: list[str]
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share != share:
+        return "n/a"
+    digits = next((digits for digits in range(1, 7) if 0 < round(100 * share, digits) < 100), 0)
+    return f"{share:.{digits if 0 < share < 1 else share not in (0, 1):d}%}"
+
+
+def amount(value: float, target: Target, digits: int = 3) -> str:
+    return f"{readable_number(value, digits)} {target.unit}".strip()
+
+
+def _grade(findings: Findings) -> Grade:
+    low, high = findings.standing.advantage or (0, 0)
+    return "better" if low > 0 else "worse" if high < 0 else "unclear"
+
+
+def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
+    (data, predicted), target = findings.evidence.judged, findings.model.schema.target
+    scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
+    actual = target.untransform(data.y)
+    misses = np.abs(actual - target.untransform(predicted[:, 0]))
+    usual = amount(np.quantile(misses, USUAL, weights=data.weight, method="inverted_cdf"), target)
+    middle = amount(np.quantile(actual, 0.5, weights=data.weight, method="inverted_cdf"), target)
+    miss, guessed = amount(scores["mae"], target), amount(baseline["mae"], target)
+    sentences = [
+        f"On rows that it did not see, its predictions miss by {miss} on average, where the middle value of "
+        f"{target.name} is {middle}. The best guess that uses none of the columns misses by {guessed}."
+    ]
+    if target.yardstick and target.yardstick[0] == "pinball":
+        below = percent(float(np.average(data.y <= predicted[:, 0], weights=data.weight)))
+        sentences.append(f"It aims at a level that {percent(target.yardstick[1])} of outcomes stay under; {below} do.")
+    tiles = [
+        Tile(miss, "average miss", f"against {guessed} for a simple guess"),
+        Tile(usual, "or less", "is the miss in nine rows of ten"),
+    ]
+    if scores["r2"] > 0:
+        tiles.append(Tile(percent(scores["r2"]), "of the variation", f"in {target.name} is accounted for (R²)"))
+    return sentences, tiles
+
+
+def _on_classes(findings: Findings) -> tuple[list[str], list[Tile]]:
+    model, (assessment, baseline, _, _) = findings.model, findings.standing
+    classes, scores, counts = model.schema.target.classes, assessment.metrics, assessment.confusion
+    assert counts is not None
+    right, guessed = percent(scores["accuracy"]), percent(baseline["accuracy"])
+    sentences = [
+        f"On rows that it did not see, it picks the right class {right} of the time. Always answering "
+        f"“{classes[counts.sum(axis=1).argmax()]}”, the commonest class, is right {guessed} of the time."
+    ]
+    tiles = [Tile(right, "right", f"against {guessed} for a simple guess")]
+    with np.errstate(invalid="ignore"):
+        recalls, precisions = np.diag(counts) / counts.sum(axis=1), np.diag(counts) / counts.sum(axis=0)
+    shown = 1 if len(classes) == 2 else int(np.nanargmin(recalls))
+    name = f"“{classes[shown]}”"
+    hardest = "" if len(classes) == 2 or recalls[shown] == 1 else ", the hardest class"
+    if np.isfinite(recalls[shown]):
+        tiles.append(Tile(percent(recalls[shown]), "found", f"of the rows that are {name}{hardest}"))
+    if np.isfinite(precisions[shown]):
+        tiles.append(Tile(percent(precisions[shown]), "right", f"when it answers {name}"))
+    if len(classes) == 2 and np.isfinite(scores["auc"]):
+        sentences.append(f"Given one row of each class, it ranks them rightly {percent(scores['auc'])} of the time.")
+    if "cost" in scores:
+        cost, least = readable_number(scores["cost"], 3), readable_number(baseline["cost"], 3)
+        sentences.append(
+            f"It answers {name} from a probability of {percent(scores['cutoff'])} up, to keep the cost of mistakes "
+            f"low rather than their number: {cost} a row, against {least} for the cheapest fixed answer."
+        )
+    return sentences, tiles
+
+
+def _leaders(findings: Findings) -> list[str]:
+    table = findings.evidence.ranking.table
+    names = list(table["feature"][table["importance"] > 0][:LEADING_COLUMNS])
+    joined = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return [f"It relies most on {joined}."] if names else []
+
+
+def _cautions(findings: Findings) -> list[str]:
+    model, basis, (data, predicted) = findings.model, findings.evidence.basis, findings.evidence.judged
+    config, scores, target = model.config, findings.standing.assessment.metrics, model.schema.target
+    is_reserved = basis in ("holdout", "valid")
+    is_training = not is_reserved and basis != "data"
+    answered = set(choose_class(predicted, model.cutoff)) if target.classes else set()
+    never = [f"“{name}”" for code, name in enumerate(target.classes) if code not in answered and code in data.y]
+    conditions = {
+        f"With only {counted(len(data), 'row')} to judge by, these figures are rough.": len(data) < FEW_ROWS,
+        "The fit is nearly perfect. Check that no column gives the answer away, and that all are known at the "
+        "time of predicting.": scores["auc" if target.classes else "r2"] >= NEARLY_PERFECT,
+        f"The model never answers {' or '.join(never[:5])} on these rows.": bool(never),
+        "These rows may have told the model when to stop, which flatters it slightly.": is_reserved
+        and bool(getattr(config.model, "early_stopping", None)),
+        "The cutoff was chosen on these rows, which flatters the cost slightly.": is_training and "cost" in scores,
+        "The model was given a list of columns. If they were selected on these rows, the figures are optimistic.": (
+            is_training and bool(config.data.features)
+        ),
+    }
+    return [text for text, applies in conditions.items() if applies]
+
+
+def _basis(findings: Findings) -> str:
+    data = findings.evidence.judged.data
+    rows = counted(len(data), "row") + (f" of {findings.judged_file}" if findings.judged_file else "")
+    weighted = f" Rows are weighted by {data.schema.weight}." if data.schema.weight and np.ptp(data.weight) else ""
+    return BASES[findings.evidence.basis].format(rows=rows) + weighted
+
+
+def verdict(findings: Findings) -> Verdict:
+    target, grade = findings.model.schema.target, _grade(findings)
+    sentences, tiles = _on_classes(findings) if target.classes else _on_numbers(findings)
+    leaders = _leaders(findings) if grade == "better" else []
+    headline = HEADLINES[grade].format(target.name)
+    return Verdict(grade, headline, sentences + leaders, tiles, _basis(findings), _cautions(findings))
+
+
+def precision_of(findings: Findings) -> str:
+    """How far the leading figure could be off by the luck of the rows."""
+    target = findings.model.schema.target
+    for low, high in findings.standing.ranges.values():
+        if low < high and target.classes:
+            return f"Allowing for chance, the share right lies between {percent(low)} and {percent(high)} (95% limits)."
+        if low < high:
+            limits = f"{amount(low, target)} and {amount(high, target)}"
+            return f"Allowing for chance, the average miss lies between {limits} (95% limits)."
+    return ""
+
+
+def effect_sentence(effect: Effect) -> str:
+    """The two ends of an effect; of many classes, for the one that it moves most."""
+    grid, target, means = effect.grids[0], effect.target, effect.first.mean
+    output = max(effect.outputs, key=lambda each: np.ptp(means[:, each]))
+    curve = means[:, output]
+    what = f"chance of “{target.classes[output]}”" if target.classes else "prediction"
+    if not np.ptp(curve):
+        return f"The average {what} does not move with {grid.column.name}."
+    ends = [
+        f"{percent(curve[at]) if target.classes else amount(curve[at], target)} at "
+        f"{value_label(grid.column, grid.values[at])}"
+        for at in (curve.argmin(), curve.argmax())
+    ]
+    return f"{grid.column.name}: the average {what} runs from {ends[0]} to {ends[1]}."
