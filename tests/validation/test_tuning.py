@@ -109,7 +109,7 @@ def test_the_best_trials_meet_the_defaults_at_full_strength():
     tuning = treecli.tune(TABLE, "y", valid=VALID, trials=6, folds=2, **QUICK["gbm"])
     plain = treecli.fit(TABLE, "y", **QUICK["gbm"])
     assert len(tuning.final_losses) == 3 and tuning.final_losses[1] == pytest.approx(plain.metrics.value[0])
-    assert tuning.final_losses[tuning.winner] <= tuning.final_losses[1] and tuning.config.model.growth is None
+    assert tuning.final_losses[tuning.winner] <= tuning.final_losses[1]
 
 
 def test_a_challenger_must_win_by_more_than_chance():
@@ -135,8 +135,10 @@ def test_a_time_limit_ends_the_search(family, monkeypatch):
     assert 10 < time.time() <= 20 and len(tuning.trials) > 5
 
 
-def test_no_time_at_all_still_gives_a_model(caplog):
-    tuning = treecli.tune(TABLE, "y", time_limit=1e-6)
+@pytest.mark.parametrize("family", ["gbm", "forest"])
+def test_no_time_at_all_still_gives_a_model(family, caplog):
+    tuning = treecli.tune(TABLE, "y", model=family, time_limit=1e-6)
+    assert "weaker" in caplog.text and tuning.config.model.trees == 20
     assert "not tuned" in caplog.text and tuning.trials.empty and tuning.model.evaluate(VALID).value[2] > 0.6
 
 

@@ -51,7 +51,7 @@ class Clock:
 
     def search_deadline(self, trials: list[Trial]) -> float:
         seconds = self.fit_seconds(next(iter(ranked(trials)), None), trials)
-        return self.finals_deadline(seconds) - seconds * (2 if seconds < CHEAP_SHARE * self.limit else 1)
+        return self.finals_deadline(seconds) - seconds * (2.5 if seconds < CHEAP_SHARE * self.limit else 1)
 
     def affordable_folds(self, most: int) -> int:
         """Fewer folds where all would leave too few trials. Half the folds are saved by stopping trials early."""

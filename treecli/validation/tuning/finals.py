@@ -18,10 +18,12 @@ from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import OutOfTime, until
 from treecli.runtime.random import derive_seed
 from treecli.validation.fitting import fit_family
+from treecli.validation.tuning.records import Trial, ranked
 
 SEALED_SHARE = 0.2
 MOST_SEALED_ROWS = 20_000
 BLOCKS = 20
+CHALLENGERS = 2
 
 
 def seal_rows(training: Training) -> Split:
@@ -36,9 +38,18 @@ def seal_rows(training: Training) -> Split:
 
 
 def full_config(config: Config, values: Values) -> Config:
-    """What a trial stands for. A choice that the family would rather blend is left to it, unless the user listed it."""
-    blended = () if config.tune.space else config.model.blends
-    return replace(config, model=with_values(config.model, {k: v for k, v in values.items() if k not in blended}))
+    return replace(config, model=with_values(config.model, values))
+
+
+def challengers(config: Config, trials: list[Trial]) -> list[Trial]:
+    """The best trials but the defaults, each without the choices that the family would rather blend; and the very
+    best as it was tried, too."""
+    best = [trial for trial in ranked(trials) if trial.values][:CHALLENGERS]
+    blended = [
+        replace(trial, values={name: value for name, value in trial.values.items() if name not in config.model.blends})
+        for trial in best
+    ]
+    return blended if blended[:1] == best[:1] else [blended[0], best[0], *blended[1:]]
 
 
 class Finalist(NamedTuple):

@@ -96,6 +96,10 @@ def trial_config(config: Config, values: Values) -> Config:
     return replace(config, model=with_values(with_values(config.model, values).for_trial(), values))
 
 
+def is_lightened(config: Config, values: Values) -> bool:
+    return trial_config(config, values).model != with_values(config.model, values)
+
+
 def _losses(course: Course, fit: Fit, train: Dataset, test: Dataset | None) -> Floats:
     if test is None and fit.held_out is None:
         raise UserError("These settings leave no row out of bag to score trials on. Lower subsample.")

@@ -5,15 +5,13 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
-from treecli.config.space import Values, search_space
+from treecli.config.space import search_space
 from treecli.data.dataset import Dataset
 from treecli.models.assessment import assess, error_costs
 from treecli.models.model import Model
@@ -22,15 +20,13 @@ from treecli.runtime.progress import note, task, warn
 from treecli.validation.calibration import Predicted, calibrate_intervals
 from treecli.validation.fitting import check_scoring, finish_model, fold_cutoff, plan_training, refit
 from treecli.validation.tuning.clock import Clock
-from treecli.validation.tuning.finals import Finalist, Judge, fit_finalist, full_config, seal_rows
+from treecli.validation.tuning.finals import Finalist, Judge, challengers, fit_finalist, full_config, seal_rows
+from treecli.validation.tuning.opening import fit_opening
 from treecli.validation.tuning.proposals import Proposer
 from treecli.validation.tuning.race import race
 from treecli.validation.tuning.records import Progress, Trial, ranked
 from treecli.validation.tuning.result import Tuning
-from treecli.validation.tuning.scoring import Heat, Score, lay_course, run_heat, trial_config
-
-WARM_UP_ROWS = 100
-CHALLENGERS = 2
+from treecli.validation.tuning.scoring import is_lightened, lay_course, trial_config
 
 
 class Sitting(NamedTuple):
@@ -69,9 +65,9 @@ class Search:
 
     def run(self) -> Tuning:
         opening = self.trials[0].values if self.trials else self.proposer.batch([])[0]
-        is_quickened = trial_config(self.course.config, opening) != full_config(self.course.config, opening)
-        wants_play_off = is_quickened and not self.config.tune.space
-        first = self._fit_opening(opening, is_quickened) if self.clock.is_limited or wants_play_off else None
+        wants_play_off, first = is_lightened(self.course.config, opening) and not self.config.tune.space, None
+        if self.clock.is_limited or wants_play_off:
+            first = fit_opening(self.training, self.course, opening, self.clock)
         self._run_trials()
         judge = Judge(self.training.data, self.split.train, first) if first and wants_play_off else None
         winner = self._play_off(first, judge) if first and judge and judge.is_able else self._fit_best(first)
@@ -88,25 +84,6 @@ class Search:
     def _progress(self) -> Progress:
         return Progress(self.digest, len(self.course.folds), list(self.trials))
 
-    def _fit_opening(self, values: Values, is_quickened: bool) -> Finalist:
-        """The first trial's model. It is there to fall back on, and tells how long a fit takes."""
-        clock, config = self.clock, full_config(self.course.config, values)
-        if clock.is_limited:
-            with suppress(UserError):  # compiling must not pass for a fit's time
-                sample = np.arange(0, len(self.open_rows), len(self.open_rows) // WARM_UP_ROWS + 1)
-                refit(trial_config(self.course.config, values), self.open_rows.take(sample))
-            score = run_heat(self.course, Heat(values, 0, math.inf)) if is_quickened else None
-            clock.one_fold = score.seconds if isinstance(score, Score) else 0.0
-        note("Fitting the first trial's model, to compare with and to fall back on.")
-        first = fit_finalist(self.training, 1, config, clock.end - clock.quick_fit if is_quickened else math.inf)
-        if first is None:
-            warn(f"--time-limit is too short for one whole {config.model.family} fit, so this is a lighter model.")
-            first = fit_finalist(self.training, 1, trial_config(self.course.config, values))
-            clock.end = 0.0
-        assert first
-        clock.full_fit, clock.one_fold = first.seconds, clock.one_fold or first.seconds
-        return first
-
     def _choose_folds(self) -> None:
         """Fewer folds buy more trials, but only a search that time alone ends may depend on the clock."""
         tune, folds = self.config.tune, self.course.folds
@@ -116,7 +93,8 @@ class Search:
             folds = folds[: self.clock.affordable_folds(len(folds))]
         where = "out of bag" if folds[0][1] is None else f"on {counted(len(folds), 'fold')}"
         sealed = f"; {len(self.split.test):,} more are kept from them" if len(self.split.test) else ""
-        note(f"Trials are scored {where} of {counted(len(self.open_rows), 'row')}{sealed}.")
+        if time.time() < self.clock.search_deadline(self.trials):
+            note(f"Trials are scored {where} of {counted(len(self.open_rows), 'row')}{sealed}.")
         self.course = self.course._replace(folds=folds)
 
     def _run_trials(self) -> None:
@@ -156,10 +134,11 @@ class Search:
     def _play_off(self, defaults: Finalist, judge: Judge) -> Finalist:
         """Trials only stand in for their models, so the best few meet the defaults at full strength."""
         winner, self.final_losses[1] = defaults, judge.loss(defaults)
-        for trial in [trial for trial in ranked(self.trials) if trial.number > 1][:CHALLENGERS]:
+        for trial in challengers(self.config, self.trials):
             if challenger := self._fit_in_time(trial):
-                self.final_losses[trial.number] = loss = judge.loss(challenger)
-                if loss < self.final_losses[winner.trial] and judge.is_clearly_better(challenger, defaults):
+                loss = judge.loss(challenger)
+                self.final_losses[trial.number] = min(loss, self.final_losses.get(trial.number, loss))
+                if loss < judge.loss(winner) and judge.is_clearly_better(challenger, defaults):
                     winner = challenger
         return winner
 
@@ -168,7 +147,7 @@ class Search:
         if not len(self.split.test) or len(self.trials) < 1 + self.clock.is_limited:
             return model
         config = model.config
-        if time.time() + fit_seconds > self.clock.end and trial_config(config, {}) != config:
+        if time.time() + fit_seconds > self.clock.end and is_lightened(config, {}):
             note("For want of time, the test error is that of a lighter fit, and so a little pessimistic.")
             config = trial_config(config, {})
         fit, rows = refit(config, self.open_rows), self.training.data.take(self.split.test)
