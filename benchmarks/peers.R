@@ -5,6 +5,7 @@ settings <- jsonlite::fromJSON(arguments[4])
 read <- function(path) data.table::fread(path, stringsAsFactors = TRUE, data.table = FALSE, nThread = settings$threads)
 now <- function() as.numeric(Sys.time())
 invisible(loadNamespace(peer))
+set.seed(1)
 
 train <- read(arguments[2])
 classes <- is.factor(train$y)
