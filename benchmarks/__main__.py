@@ -1,6 +1,7 @@
 """Race treecli against its peers, and print Markdown tables. Run from the top of a checkout, on an idle machine."""
 
 import argparse
+import compileall
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def main() -> None:
     suites = asked.suites or ["fit", "use"]
     if set(suites) - set(SUITES) or ("accuracy" in suites and not asked.data):
         parser.error("name suites from the list, and give --data with accuracy")
+    compileall.compile_dir("treecli", quiet=1)  # as installing does, and has done for the peers
     # Races in other processes come first, while this one is still small.
     if "fit" in suites:
         print_table(fitting.races(fitting.TARGETS, asked.only, also_alone=False))

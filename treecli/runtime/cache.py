@@ -79,7 +79,9 @@ class KernelCache(NullCache):
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        payload = dumps(cres._reduce())
+        # Callees' environments matter only to code that touches Python objects, and loading them is slow.
+        *parts, _environments = cres._reduce()
+        payload = dumps((*parts, ()))
         with suppress(OSError, RuntimeError):
             entry = self._entry(sig, cres.codegen)
             entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
