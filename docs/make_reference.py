@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from treecli.cli.app import app
+from treecli.cli.app import make_app
 from treecli.config.families import FAMILIES, parameters_of
 from treecli.config.parameters import ALIASES, Range
 from treecli.config.resolve import SECTIONS
@@ -26,10 +26,15 @@ def option_row(option, context):
 
 def commands_page():
     parts = ["# Commands", GENERATED]
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(make_app()).commands.items():
         about, _, examples = command.help.partition("\b\nExample:\n")
         parts += [f"## {name}", about.strip(), f"```\n{inspect.cleandoc(chr(10) + examples)}\n```"]
-        parts.append(table(["argument or option", "meaning"], [option_row(option, typer.Context(command)) for option in command.params]))
+        parts.append(
+            table(
+                ["argument or option", "meaning"],
+                [option_row(option, typer.Context(command)) for option in command.params],
+            )
+        )
     return "\n\n".join(parts) + "\n"
 
 
@@ -58,7 +63,11 @@ def parameters_page():
         parts += [f"## `{name}:`", table(header[:4], [setting_row(each)[:4] for each in settings_of(section).values()])]
     for family in FAMILIES:
         declared = parameters_of(family)
-        parts += [f"## {family}", inspect.getdoc(declared), table(header, map(setting_row, settings_of(declared).values()))]
+        parts += [
+            f"## {family}",
+            inspect.getdoc(declared),
+            table(header, map(setting_row, settings_of(declared).values())),
+        ]
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,46 +1,28 @@
 """The table of commands."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import treecli
 from treecli.cli.command import as_command
-from treecli.cli.cv import cv
-from treecli.cli.evaluate import evaluate
-from treecli.cli.explain import explain
-from treecli.cli.fit import fit
-from treecli.cli.importance import importance
-from treecli.cli.pdp import pdp
-from treecli.cli.predict import predict
-from treecli.cli.prune import prune
-from treecli.cli.report import report
-from treecli.cli.show import show
-from treecli.cli.tune import tune
 
+# Each is a function in the module of its name.
 COMMANDS = (
-    fit,
-    cv,
-    tune,
-    importance,
-    pdp,
-    predict,
-    evaluate,
-    explain,
-    show,
-    prune,
-    report,
+    "fit",
+    "cv",
+    "tune",
+    "importance",
+    "pdp",
+    "predict",
+    "evaluate",
+    "explain",
+    "show",
+    "prune",
+    "report",
 )
-
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for function in COMMANDS:
-    app.command()(as_command(function))
 
 
 def _print_version(asked: bool) -> None:
@@ -49,7 +31,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def overview(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
@@ -63,10 +44,24 @@ def overview(
     """
 
 
+def make_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=overview,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in names:
+        app.command()(as_command(getattr(import_module(f"treecli.cli.{name}"), name)))
+    return app
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
+    named = [word for word in arguments[:1] if word in COMMANDS]  # the others need not be built
     try:
-        app(arguments, prog_name="treecli")
+        make_app(named or COMMANDS)(arguments, prog_name="treecli")
     except SystemExit as ending:
         return int(ending.code or 0)
     return 0
