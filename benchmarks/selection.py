@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import treecli
+from treecli.runtime.executor import use_threads
 
 ROWS = 1000
 CORRELATION = 0.8
@@ -73,12 +74,14 @@ def main() -> None:
     parser.add_argument("--defaults", action="store_true", help=f"fit gbm at its defaults, not {SMALL_RECIPE}")
     parser.add_argument("--data", help="a file to select on, instead of the simulation")
     parser.add_argument("--target")
+    parser.add_argument("--threads", type=int)
     given = parser.parse_args()
     recipe = {} if given.defaults else SMALL_RECIPE
-    if given.data:
-        print(cost_on_file(given.data, given.target, given.rules, recipe).to_string())
-    else:
-        print(simulate(given.tables, given.rules, recipe).to_string())
+    with use_threads(given.threads):
+        if given.data:
+            print(cost_on_file(given.data, given.target, given.rules, recipe).to_string())
+        else:
+            print(simulate(given.tables, given.rules, recipe).to_string())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from treecli.config.schema import Config
 from treecli.data.load import Source
 from treecli.explain import importance as measures
 from treecli.explain.importance import Ranking
-from treecli.explain.refits import Bench, on_folds, unbagged
+from treecli.explain.refits import Bench, on_folds, quicker
 from treecli.metrics import find_metric
 from treecli.models.base import OutOfBag
 from treecli.models.lookup import Tabulated
@@ -67,7 +67,7 @@ def _by_permutation(run: Run, rows: Rows, config: Config, repeats: int) -> Ranki
 def _by_dropping(run: Run, rows: Rows, config: Config) -> Ranking:
     if rows.seen is None and (training := training_file(run)) is not None:
         rows = rows._replace(seen=run.split(training)[0])
-    config = unbagged(config)
+    config = quicker(config)
     if rows.seen is None or rows.unseen is None:
         bench = refitting_folds(config, rows)
     else:
@@ -117,6 +117,8 @@ def _rank_one(runs: list[Run], run: Run, data: Source | None, options: Options, 
     if method == "terms" and isinstance(predictor, Tabulated):
         return measures.term_ranking(predictor, run.model.schema)
     measure = None if method == "own" else method
+    if data is not None:
+        note("A model's own measures come from its training rows, so DATA is not used.")
     if len(runs) > 1:
         return measures.as_shares(measures.own_ranking(predictor, run.model.schema, measure))
     return _by_own_measure(run, measure, config, repeats)

@@ -16,7 +16,7 @@ from treecli.data.load import Source
 from treecli.explain.elimination import screen_by_elimination
 from treecli.explain.importance import own_ranking, permute_on_folds
 from treecli.explain.probes import DRAWS, FOLDS, Screening, screen_against_copies, screen_against_probes, with_probes
-from treecli.explain.refits import on_folds, unbagged
+from treecli.explain.refits import on_folds, quicker
 from treecli.explain.selection import Selection, conclude
 from treecli.runtime.errors import UserError, suggestion
 from treecli.runtime.executor import use_threads
@@ -93,8 +93,8 @@ def select(
         if probes:
             screening = _against_probes(run, config, rows, probes, how)
         elif rule == "drop":
-            screening = screen_by_elimination(on_folds(unbagged(config), rows))
+            screening = screen_by_elimination(on_folds(quicker(config), rows))
         else:
-            screening = screen_against_copies(unbagged(config), rows, how.repeats or DRAWS, how.folds or FOLDS)
+            screening = screen_against_copies(quicker(config), rows, how.repeats or DRAWS, how.folds or FOLDS)
         selection = conclude(screening, config, rows, held_out)
     return replace(selection, config=_runnable(selection.config, run, data, reading))

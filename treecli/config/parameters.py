@@ -67,6 +67,10 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """A quicker model that ranks settings as this one would; `tune` fits only the best at full strength."""
         return self
 
+    def for_screening(self) -> "Parameters":
+        """A quicker model that finds the columns that this one would, for refits whose results are averaged."""
+        return self.for_trial()
+
     def yardstick(self) -> Yardstick | None:
         """What to judge a regression by, if these parameters aim at something other than the squared error."""
         return None

@@ -70,11 +70,8 @@ def for_columns(config: Config, schema: Schema, columns: list[int]) -> Config:
     return replace(config, model=config.model.without_columns(is_dropped))
 
 
-def unbagged(config: Config) -> Config:
-    """The recipe for fits whose results are averaged anyway: one bag, unless the user asked for more."""
-    model = config.model
-    is_left_open = getattr(model, "bags", 1) is None and getattr(model, "trees", None) is None
-    return replace(config, model=replace(model, bags=1)) if is_left_open else config
+def quicker(config: Config) -> Config:
+    return replace(config, model=config.model.for_screening())
 
 
 def judge(bench: Bench, job: tuple[int, list[int], int]) -> Outcome:

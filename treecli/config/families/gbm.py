@@ -146,6 +146,10 @@ class Gbm(Parameters, frozen=True):
         quick_trees = {"growth": "depthwise"} if self.booster == "tree" else {}
         return replace(self, **{name: getattr(self, name) or value for name, value in (quick | quick_trees).items()})
 
+    def for_screening(self) -> "Gbm":
+        """The blend of kinds stays: one kind alone overlooks more weak columns."""
+        return replace(self.for_trial(), growth=self.growth)
+
     def yardstick(self) -> Yardstick | None:
         return {
             "absolute": Yardstick("mae"),
