@@ -81,6 +81,12 @@ def test_a_comparison_ranks_by_paired_differences(cli):
     assert cli("cv", "-c", "run/config.yaml", "--table", "folds").out == Path("run/folds.csv").read_text()
 
 
+def test_the_out_of_bag_line_is_that_of_a_fit_to_all_rows():
+    frame = mixed_table(200)
+    expected = treecli.fit(frame, "y", model="forest", trees=10).metrics.value[0]
+    assert treecli.cv(frame, "y", model="forest,linear", trees=10).out_of_bag() == {"forest": pytest.approx(expected)}
+
+
 def test_a_metric_where_more_is_better_ranks_the_other_way():
     ranking = treecli.cv(mixed_table(200, classes=2), "y", model="cart,linear", metric="auc").ranking
     assert ranking["mean"][0] - ranking["mean"][1] == pytest.approx(ranking.difference[1]) and ranking.difference[1] > 0

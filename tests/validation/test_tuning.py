@@ -13,6 +13,7 @@ from treecli.config.resolve import resolve_config
 from treecli.models.base import Fit, HeldOut, Training
 from treecli.output.journal import Journal
 from treecli.validation.tuning.finals import Finalist, Judge, seal_rows
+from treecli.validation.tuning.scoring import Course
 
 TABLE, VALID = mixed_table(300), mixed_table(100, seed=1)
 RIDGE = {"model": "linear", "space": {"l2": {"low": 0.01, "high": 1e4, "log": True}}}
@@ -106,23 +107,26 @@ def test_groups_govern_the_trials_and_the_test_rows():
 
 
 def test_the_best_trials_meet_the_defaults_at_full_strength():
-    tuning = treecli.tune(TABLE, "y", valid=VALID, trials=6, folds=2, **QUICK["gbm"])
+    tuning = treecli.tune(TABLE, "y", valid=VALID, trials=4, folds=2, all_folds=True, **QUICK["gbm"])
     plain = treecli.fit(TABLE, "y", **QUICK["gbm"])
     assert len(tuning.final_losses) == 3 and tuning.final_losses[1] == pytest.approx(plain.metrics.value[0])
     assert tuning.final_losses[tuning.winner] <= tuning.final_losses[1]
 
 
+def test_finalists_meet_on_a_fold_where_time_order_leaves_them_no_held_out_rows():
+    frame = TABLE.assign(day=np.arange(300))
+    tuning = treecli.tune(frame, "y", time="day", trials=3, folds=3, **QUICK["gbm"])
+    earlier = treecli.fit(frame[:180], "y", time="day", **QUICK["gbm"])
+    assert tuning.final_losses[1] == pytest.approx(earlier.evaluate(frame[180:240]).value[0])
+
+
 def test_a_challenger_must_win_by_more_than_chance():
     data, config, random = encoded(TABLE, "y"), resolve_config(None, {}), np.random.default_rng(0)
-
-    def missing_by(misses):
-        return Finalist(1, config, Fit(None, held_out=HeldOut("valid", (data.y + misses)[:, None])), 0.0)
-
-    misses = random.normal(size=300)
-    champion = missing_by(misses)
-    judge = Judge(data, np.arange(300), champion)
-    assert judge.is_clearly_better(missing_by(0.99 * misses), champion)  # a little better on every row
-    assert not judge.is_clearly_better(missing_by(0.99 * random.permutation(misses)), champion)
+    y, misses = data.y[:, None], random.normal(size=(300, 1))
+    champion = Finalist(1, config, Fit(None, held_out=HeldOut("valid", y + misses)), 0.0)
+    judge = Judge(data, np.arange(300), champion, Course(config, [(data, None)], None))
+    assert judge.is_clearly_better(y + 0.99 * misses, y + misses)  # a little better on every row
+    assert not judge.is_clearly_better(y + 0.99 * random.permutation(misses), y + misses)
 
 
 @pytest.mark.parametrize("family", ["gbm", "linear"])

@@ -88,8 +88,11 @@ def _respell(text: str, setting: Setting) -> Any:
     word = text.strip().casefold()
     if setting.takes(shape.BoolType) and word in TRUTHS:
         return TRUTHS[word]
-    if any(word in kind.values for kind in setting.kinds if isinstance(kind, shape.LiteralType)):
-        return word
+    literals = {
+        str(each): each for kind in setting.kinds if isinstance(kind, shape.LiteralType) for each in kind.values
+    }
+    if word in literals:
+        return literals[word]
     if setting.takes(shape.IntType, shape.FloatType):
         for number in (int, float):
             try:

@@ -19,7 +19,7 @@ from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import warn
 from treecli.validation.comparison import correlate, rank
-from treecli.validation.fitting import check_scoring, fold_cutoff, refit, split_holdout
+from treecli.validation.fitting import check_scoring, fold_cutoff, has_out_of_bag, refit, split_holdout
 from treecli.validation.folds import Fold, plan_folds
 
 
@@ -105,6 +105,14 @@ class CrossValidation:
         return correlate(
             tested, {name: np.vstack([each.predicted for each in self.results[name]]) for name in families}
         )
+
+    def out_of_bag(self) -> dict[str, float]:
+        """The RMSE or log loss out of bag of each family that has one. It takes one more fit, to all the rows."""
+        name = "oob_logloss" if self.data.schema.class_count else "oob_rmse"
+        logs = {
+            each.model.family: refit(each, self.data).log for each in self.configs if has_out_of_bag(each, self.data)
+        }
+        return {family: float(log[name][-1]) for family, log in logs.items() if name in log}
 
     @property
     def log(self) -> pd.DataFrame:

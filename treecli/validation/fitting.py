@@ -11,7 +11,7 @@ from treecli.data.sketch import stored_sketch
 from treecli.data.splits import Split, make_holdout
 from treecli.metrics import find_metric
 from treecli.models.assessment import Costs, assess, error_costs
-from treecli.models.base import Fit, Training, family_module
+from treecli.models.base import Fit, OutOfBag, Training, family_module
 from treecli.models.model import Model
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jobs import run_jobs
@@ -32,6 +32,12 @@ def refit(config: Config, data: Dataset, watched: Dataset | None = None) -> Fit:
     """A quiet fit for folds, trials and the like. `watched` rows are scored in the log and steer nothing."""
     with muted():
         return fit_family(config, Training(data, config.seed, watched, is_inner=True))
+
+
+def has_out_of_bag(config: Config, data: Dataset) -> bool:
+    """Whether one fit to these rows measures itself out of bag. In time order that would look back."""
+    predictor = family_module(config.model.family).PREDICTOR  # it may be a union of classes
+    return isinstance(predictor, type) and issubclass(predictor, OutOfBag) and data.time is None
 
 
 def split_holdout(data: Dataset, config: Config) -> tuple[Dataset, Dataset | None]:

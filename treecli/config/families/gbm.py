@@ -140,11 +140,10 @@ class Gbm(Parameters, frozen=True):
 
     def for_trial(self) -> "Gbm":
         """One booster of one kind, in long steps."""
-        if self.trees:
+        if self.trees or self.booster == "linear":
             return self
-        quick = {"bags": 1, "learning_rate": 0.1, "early_stopping": 25}
-        quick_trees = {"growth": "depthwise"} if self.booster == "tree" else {}
-        return replace(self, **{name: getattr(self, name) or value for name, value in (quick | quick_trees).items()})
+        quick = {"bags": 1, "growth": "depthwise", "learning_rate": 0.1, "early_stopping": 25}
+        return replace(self, **{name: getattr(self, name) or value for name, value in quick.items()})
 
     def for_screening(self) -> "Gbm":
         """The blend of kinds stays: one kind alone overlooks more weak columns."""

@@ -18,7 +18,7 @@ def cv_pictures(result: CrossValidation) -> Iterator[tuple[str, Figure]]:
         yield "ranking", ranking_plot(result.ranking, result.folds, target)
         yield "correlations", correlation_plot(result.correlations)
     if len(log) and len(result.results) > 1:
-        yield "log", rival_curves(log, target)
+        yield "log", rival_curves(result)
     elif len(log):
         yield "log", learning_curve(log, target, next(iter(result.results)))
 
@@ -60,27 +60,28 @@ def correlation_plot(correlations: pd.DataFrame) -> Figure:
 
 
 @styled()
-def rival_curves(log: pd.DataFrame, target: Target) -> Figure:
-    """Each model's error on the held-out folds by round, and a bagged model's last out-of-bag error as a line."""
+def rival_curves(result: CrossValidation) -> Figure:
+    """Each model's error on the held-out folds by round; as a level line if it has no rounds, and out of bag."""
     figure = new_figure(8.5, 4.6)
     axes = figure.subplots()
-    metric, levels = "logloss" if target.classes else "rmse", []
-    for (family, rows), colour in zip(log.groupby("model", sort=False), COLOURS, strict=False):
-        tested, bagged = (rows.get(f"{part}_{metric}_mean", pd.Series()).dropna() for part in ("test", "oob"))
+    target, log, bagged, levels = result.data.schema.target, result.log, result.out_of_bag(), []
+    metric, overall = "logloss" if target.classes else "rmse", result.folds.groupby("model").mean()
+    finals = overall[f"{target.transform}_{metric}" if target.transform else metric]
+    for family, colour in zip(result.results, COLOURS, strict=False):
+        tested = log[log["model"] == family].get(f"test_{metric}_mean", pd.Series()).dropna()
         if len(tested) > 1:
-            axes.plot(rows["round"][tested.index], tested, color=colour, label=family)
-        elif len(tested):
-            axes.axhline(tested.iloc[0], color=colour, linestyle=":", label=family)
-        if len(bagged):
-            axes.axhline(bagged.iloc[-1], color=colour, linestyle="--", label=f"{family}, out of bag")
-        levels += [*tested.nsmallest(1), *tested.tail(1), *bagged.tail(1)]
-    if levels and (low := min(levels)) > 0:  # the first rounds' errors would flatten all that matters
+            axes.plot(log["round"][tested.index], tested, color=colour, label=family)
+        else:
+            axes.axhline(finals[family], color=colour, linestyle=":", label=family)
+        if family in bagged:
+            axes.axhline(bagged[family], color=colour, linestyle="--", label=f"{family}, out of bag")
+        levels += [*tested.nsmallest(1), finals[family], bagged.get(family, finals[family])]
+    if (low := min(levels)) > 0:  # the first rounds' errors would flatten all that matters
         span = max(max(levels) - low, 0.25 * low)
         axes.set_ylim(low - 0.08 * span, low + 1.3 * span)
     axes.set(title=f"Cross-validated error for {label(target.name)}", ylabel=error_label(target))
     axes.set(xscale="log", xlabel="Round, tree or sweep")
     axes.xaxis.set_major_formatter(plain_numbers())
     axes.yaxis.set_major_formatter(plain_numbers())
-    if axes.lines:
-        figure.legend(loc="outside right upper")
+    figure.legend(loc="outside right upper")
     return figure

@@ -12,13 +12,13 @@ from treecli.config.schema import Config
 from treecli.config.space import Values, with_values
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, make_holdout, units
-from treecli.metrics import find_metric
 from treecli.models.base import Fit, Training
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.executor import OutOfTime, until
 from treecli.runtime.random import derive_seed
-from treecli.validation.fitting import fit_family
+from treecli.validation.fitting import fit_family, refit
 from treecli.validation.tuning.records import Trial, ranked
+from treecli.validation.tuning.scoring import Course
 
 SEALED_SHARE = 0.2
 MOST_SEALED_ROWS = 20_000
@@ -68,26 +68,29 @@ def fit_finalist(training: Training, trial: int, config: Config, deadline: float
 
 
 class Judge:
-    """Compares finalists by their own held-out predictions of the rows that the trials were allowed."""
+    """Compares finalists on rows that the trials were allowed: by their own held-out predictions where they have
+    enough of those, and otherwise by fitting them again on one of the trials' folds."""
 
-    def __init__(self, data: Dataset, open_rows: Ints, champion: Finalist) -> None:
-        self.data, self.metric = data, find_metric(data.schema.target, champion.config.cv.metric)
-        held = champion.fit.held_out
-        self.rows = open_rows[:0] if held is None else open_rows[np.isfinite(held.predicted[open_rows, 0])]
+    def __init__(self, data: Dataset, open_rows: Ints, champion: Finalist, course: Course) -> None:
+        held, self.metric = champion.fit.held_out, course.metric
+        self.places = open_rows[:0] if held is None else open_rows[np.isfinite(held.predicted[open_rows, 0])]
+        self.must_refit = len(self.places) < 2 * BLOCKS
+        self.train, test = course.folds[0]
+        self.rows = test if self.must_refit and test else data.take(self.places)
 
-    @property
-    def is_able(self) -> bool:
-        return len(self.rows) >= 2 * BLOCKS
-
-    def loss(self, finalist: Finalist, rows: Ints | None = None) -> float:
-        rows = self.rows if rows is None else rows
+    def predictions(self, finalist: Finalist) -> Floats:
+        if self.must_refit:
+            return refit(finalist.config, self.train).predictor.predict(self.rows.x, self.rows.offset)
         assert finalist.fit.held_out
-        return self.metric.loss(self.data.y[rows], finalist.fit.held_out.predicted[rows], self.data.weight[rows])
+        return finalist.fit.held_out.predicted[self.places]
 
-    def is_clearly_better(self, challenger: Finalist, champion: Finalist) -> bool:
+    def loss(self, predicted: Floats, among: Bools | slice = slice(None)) -> float:
+        return self.metric.loss(self.rows.y[among], predicted[among], self.rows.weight[among])
+
+    def is_clearly_better(self, challenger: Floats, champion: Floats) -> bool:
         """By a standard error, since these same rows picked the challenger. The error is the jackknife's, over
         blocks of whole groups."""
-        block = np.unique(units(self.data)[self.rows], return_inverse=True)[1] % BLOCKS
-        parts = [self.rows[block != left_out] for left_out in np.unique(block)] if block.any() else [self.rows]
-        gains: Floats = np.array([self.loss(champion, rows) - self.loss(challenger, rows) for rows in parts])
+        block = units(self.rows) % BLOCKS
+        parts = [block != left_out for left_out in np.unique(block)] if block.any() else [block == 0]
+        gains = np.array([self.loss(champion, part) - self.loss(challenger, part) for part in parts])
         return self.loss(champion) - self.loss(challenger) > gains.std() * math.sqrt(len(gains) - 1)

@@ -10,14 +10,14 @@ from treecli.config.schema import Config
 from treecli.config.space import Dimension, Values, with_values
 from treecli.data.dataset import Dataset
 from treecli.metrics import Metric, find_metric
-from treecli.models.base import Fit, OutOfBag, Training, family_module
+from treecli.models.base import Fit, Training
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import OutOfTime, until
 from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import muted
 from treecli.validation.calibration import Predicted
-from treecli.validation.fitting import fit_family
+from treecli.validation.fitting import fit_family, has_out_of_bag
 from treecli.validation.folds import plan_folds
 
 
@@ -48,9 +48,7 @@ class Score(NamedTuple):
 
 def _is_bagged(data: Dataset, config: Config) -> bool:
     """Out-of-bag rows stand in for folds, unless time order or the user's own folds must be kept."""
-    predictor = family_module(config.model.family).PREDICTOR
-    is_able = isinstance(predictor, type) and issubclass(predictor, OutOfBag)  # it may be a union of classes
-    return is_able and data.time is None and data.fold is None and config.cv.repeats == 1
+    return has_out_of_bag(config, data) and data.fold is None and config.cv.repeats == 1
 
 
 def _is_measurable(rows: Dataset, metric: Metric) -> bool:

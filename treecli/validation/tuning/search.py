@@ -5,6 +5,7 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from treecli.data.dataset import Dataset
 from treecli.models.assessment import assess, error_costs
 from treecli.models.model import Model
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.executor import OutOfTime, until
 from treecli.runtime.progress import note, task, warn
 from treecli.validation.calibration import Predicted, calibrate_intervals
 from treecli.validation.fitting import check_scoring, finish_model, fold_cutoff, plan_training, refit
@@ -68,9 +70,11 @@ class Search:
         wants_play_off, first = is_lightened(self.course.config, opening) and not self.config.tune.space, None
         if self.clock.is_limited or wants_play_off:
             first = fit_opening(self.training, self.course, opening, self.clock)
+        judge = Judge(self.training.data, self.split.train, first, self.course) if first and wants_play_off else None
+        if judge and judge.must_refit:
+            self.clock.full_fit *= 2
         self._run_trials()
-        judge = Judge(self.training.data, self.split.train, first) if first and wants_play_off else None
-        winner = self._play_off(first, judge) if first and judge and judge.is_able else self._fit_best(first)
+        winner = self._play_off(first, judge) if first and judge else self._fit_best(first)
         model = finish_model(winner.fit, self.training, winner.config, self.fingerprint)
         return Tuning(
             self._measured(model, winner.seconds),
@@ -133,13 +137,16 @@ class Search:
 
     def _play_off(self, defaults: Finalist, judge: Judge) -> Finalist:
         """Trials only stand in for their models, so the best few meet the defaults at full strength."""
-        winner, self.final_losses[1] = defaults, judge.loss(defaults)
-        for trial in challengers(self.config, self.trials):
-            if challenger := self._fit_in_time(trial):
-                loss = judge.loss(challenger)
-                self.final_losses[trial.number] = min(loss, self.final_losses.get(trial.number, loss))
-                if loss < judge.loss(winner) and judge.is_clearly_better(challenger, defaults):
-                    winner = challenger
+        winner = defaults
+        with suppress(OutOfTime), until(self.clock.finals_deadline(defaults.seconds)):
+            to_beat = judge.predictions(defaults)
+            self.final_losses[1] = least = judge.loss(to_beat)
+            for trial in challengers(self.config, self.trials):
+                if challenger := self._fit_in_time(trial):
+                    loss = judge.loss(predicted := judge.predictions(challenger))
+                    self.final_losses[trial.number] = min(loss, self.final_losses.get(trial.number, loss))
+                    if loss < least and judge.is_clearly_better(predicted, to_beat):
+                        winner, least = challenger, loss
         return winner
 
     def _measured(self, model: Model, fit_seconds: float) -> Model:
