@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from treecli.api.tuning import tune as tune
     from treecli.models.model import Model as Model
     from treecli.models.model import load as load
+    from treecli.runtime.cluster import use_cluster as use_cluster
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ _HOMES = {
     "select": "api.selecting",
     "show": "api.showing",
     "tune": "api.tuning",
+    "use_cluster": "runtime.cluster",
 }
 
 __all__ = ["UserError", *_HOMES]

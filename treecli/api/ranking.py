@@ -17,6 +17,7 @@ from treecli.explain.refits import Bench, on_folds, quicker
 from treecli.metrics import find_metric
 from treecli.models.base import OutOfBag
 from treecli.models.lookup import Tabulated
+from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, suggestion
 from treecli.runtime.executor import use_threads
 from treecli.runtime.progress import note
@@ -168,6 +169,7 @@ def importance(
     *,
     versus: Sequence[ModelSource] = (),
     threads: int | None = None,
+    cluster: str | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """`feature, importance, …`, the most important first: the model's own measures, or with `data`, by permutation.
@@ -176,5 +178,5 @@ def importance(
     `repeats`, `folds`, `seed`, and how to read a file. `versus` puts other models beside this one.
     """
     others = list(versus) if isinstance(versus, list | tuple) else [versus]
-    with use_threads(threads):
+    with use_threads(threads), use_cluster(cluster):
         return ranking_table(rank([model, *others], data, *split_options(options)))  # type: ignore[list-item]

@@ -18,6 +18,7 @@ from treecli.explain.importance import own_ranking, permute_on_folds
 from treecli.explain.probes import DRAWS, FOLDS, Screening, screen_against_copies, screen_against_probes, with_probes
 from treecli.explain.refits import on_folds, quicker
 from treecli.explain.selection import Selection, conclude
+from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, suggestion
 from treecli.runtime.executor import use_threads
 from treecli.runtime.progress import note
@@ -76,6 +77,7 @@ def select(
     rule: str = "random",
     probes: int | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     **options: Any,
 ) -> Selection:
     """Find the columns worth keeping, by refitting the model on `data` or else on its training file.
@@ -86,7 +88,7 @@ def select(
     run, (how, reading) = open_run(model), split_options(options)
     _check(run, rule, probes, how)
     config = settled_config([run], run, how)
-    with use_threads(threads):
+    with use_threads(threads), use_cluster(cluster):
         rows, held_out = _rows(run, data, reading)
         assert rows is not None
         rows = rows if config.cv.fold_column else replace(rows, fold=None)

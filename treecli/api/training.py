@@ -10,6 +10,7 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.load import Source, load_labelled, load_training
 from treecli.models.model import Model
+from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import use_threads
 from treecli.validation.cross_validation import CrossValidation, cross_validate
@@ -40,6 +41,7 @@ def fit(
     config: ConfigSource | None = None,
     valid: pd.DataFrame | str | Path | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     **settings: Any,
 ) -> Model:
     """Train one model.
@@ -48,7 +50,7 @@ def fit(
     `holdout=0.2`, `seed=7`, and the family's parameters, such as `trees=200`.
     """
     resolved = resolve_config(config, {"target": target, **settings})
-    with use_threads(threads):
+    with use_threads(threads), use_cluster(cluster):
         train = training_rows(data, resolved)
         return fit_model(train, resolved, validation_rows(valid, train, resolved))
 
@@ -59,6 +61,7 @@ def cv(
     *,
     config: ConfigSource | list[Config] | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     **settings: Any,
 ) -> CrossValidation:
     """Cross-validate one family, or several on the same folds: `model=["cart", "gbm"]` or `model="all"`."""
@@ -66,5 +69,5 @@ def cv(
     configs = [each for source in sources for each in resolve_configs(source, {"target": target, **settings})]
     # A family whose loss settles the task and the metric settles them for all.
     leading = max(configs, key=lambda each: (bool(each.model.yardstick()), bool(each.model.implied_task())))
-    with use_threads(threads):
+    with use_threads(threads), use_cluster(cluster):
         return cross_validate(training_rows(data, leading), configs)

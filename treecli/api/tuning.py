@@ -10,6 +10,7 @@ import pandas as pd
 from treecli.api.training import training_rows, validation_rows
 from treecli.config.resolve import ConfigSource, resolve_config
 from treecli.config.space import fixing
+from treecli.runtime.cluster import use_cluster
 from treecli.runtime.executor import use_threads
 from treecli.validation.tuning.records import Progress
 from treecli.validation.tuning.result import Tuning
@@ -25,6 +26,7 @@ def tune(
     resume: Progress | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     **settings: Any,
 ) -> Tuning:
     """Search for a family's best parameters, and fit the winner to all the training rows.
@@ -34,6 +36,6 @@ def tune(
     """
     sitting = Sitting(time.time(), resume, on_progress)
     resolved = fixing(resolve_config(config, {"target": target, **settings}), settings)
-    with use_threads(threads):
+    with use_threads(threads), use_cluster(cluster):
         train = training_rows(data, resolved)
         return Search(train, resolved, validation_rows(valid, train, resolved), sitting).run()

@@ -23,6 +23,7 @@ COMMANDS = (
     "prune",
     "report",
 )
+RUNNING_JOBS = ("fit", "cv", "tune", "importance")
 
 
 def _print_version(asked: bool) -> None:
@@ -53,7 +54,7 @@ def make_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in names:
-        app.command()(as_command(getattr(import_module(f"treecli.cli.{name}"), name)))
+        app.command()(as_command(getattr(import_module(f"treecli.cli.{name}"), name), name in RUNNING_JOBS))
     return app
 
 

@@ -10,6 +10,7 @@ from msgspec import inspect as shape
 
 from treecli.config.settings import Setting
 from treecli.output.console import reporting, say
+from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import use_threads
 
@@ -19,6 +20,9 @@ SHORT_FLAGS = {"target": "-t"}
 WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, FileExistsError)
 
 Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to use; every core by default.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run jobs on this Dask scheduler, such as tcp://HOST:8786.")
+]
 Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="No progress or notes; warnings still show.")]
 
 
@@ -79,13 +83,13 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(SYSTEM_FAULT) from None
 
 
-def as_command(function: Callable[..., None]) -> Callable[..., None]:
-    """The function with its `Flags` spelled out for typer, and with --threads and --quiet added."""
+def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callable[..., None]:
+    """The function with its `Flags` spelled out for typer, and with --threads, --quiet and maybe --cluster added."""
     declared = inspect.signature(function).parameters.values()
     groups = {parameter.name: flags for parameter in declared if (flags := _flags_of(parameter))}
 
-    def command(threads: int | None, quiet: bool, **values: Any) -> None:
-        with _plain_errors(), reporting(quiet), use_threads(threads):
+    def command(threads: int | None, quiet: bool, cluster: str | None = None, **values: Any) -> None:
+        with _plain_errors(), reporting(quiet), use_threads(threads), use_cluster(cluster):
             gathered = {name: _given(flags, values) for name, flags in groups.items()}
             function(**values, **gathered)
 
@@ -93,6 +97,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     for parameter in declared:
         own = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)]
         parameters += map(_flag, groups[parameter.name].settings) if parameter.name in groups else own
+    parameters += [_keyword("cluster", Cluster)] * runs_jobs
     parameters += [_keyword("threads", Threads), _keyword("quiet", Quiet, False)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

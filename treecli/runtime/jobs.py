@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from treecli.runtime.cluster import current_cluster
 from treecli.runtime.executor import run_parallel
 from treecli.runtime.progress import task
 
@@ -20,6 +21,12 @@ def run_jobs(
     returns all that it has to say.
     """
     with task(label, len(items)) as advance:
+        if len(items) > 1 and (cluster := current_cluster()):  # a lone job stays here, and may share out its own
+            results = {}
+            for index, result in cluster.run(function, shared, items):
+                results[index] = result
+                advance(1)
+            return [results[index] for index in range(len(items))]
 
         def run(item: Item) -> Result:
             result = function(shared, item)
