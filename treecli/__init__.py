@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from treecli.api.effects import effects as effects
     from treecli.api.effects import pdp as pdp
     from treecli.api.explaining import contributions as contributions
+    from treecli.api.exporting import export as export
     from treecli.api.pruning import prune as prune
     from treecli.api.ranking import importance as importance
     from treecli.api.reporting import report as report
     from treecli.api.selecting import select as select
     from treecli.api.showing import show as show
+    from treecli.api.starting import init as init
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
     from treecli.api.tuning import tune as tune
@@ -31,8 +33,10 @@ _HOMES = {
     "contributions": "api.explaining",
     "cv": "api.training",
     "effects": "api.effects",
+    "export": "api.exporting",
     "fit": "api.training",
     "importance": "api.ranking",
+    "init": "api.starting",
     "load": "models.model",
     "pdp": "api.effects",
     "prune": "api.pruning",

@@ -11,6 +11,7 @@ from treecli.cli.command import as_command
 
 # Each is a function in the module of its name.
 COMMANDS = (
+    "init",
     "fit",
     "cv",
     "tune",
@@ -22,6 +23,7 @@ COMMANDS = (
     "show",
     "prune",
     "report",
+    "export",
 )
 RUNNING_JOBS = ("fit", "cv", "tune", "importance")
 

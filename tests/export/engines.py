@@ -1,0 +1,133 @@
+"""Running exports in other programs. Each function gives a frame like that of `predict`."""
+
+import bisect
+import json
+import math
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treecli
+
+
+def in_sqlite(query, frame, table="data"):
+    with closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql(table, database, index=False)
+        return pd.read_sql(query, database)
+
+
+def in_duckdb(query, frame, table="data"):
+    with pytest.importorskip("duckdb").connect(config={"threads": 1}) as database:
+        database.register(table, frame)
+        return database.execute(query).df()
+
+
+def plain_inputs(model, frame):
+    """Numbers and text, with dates as days and times as hours."""
+    inputs = {}
+    for column in model.schema.columns:
+        cells = frame[column.name]
+        if column.levels:
+            inputs[column.name] = np.array(["" if pd.isna(cell) else str(cell) for cell in cells], dtype=object)
+        elif column.kind == "number":
+            inputs[column.name] = cells.to_numpy(float)
+        else:
+            inputs[column.name] = np.array([column.parse(cell) for cell in cells.fillna("")])
+    offset = model.schema.offset
+    return inputs | ({offset: frame[offset].to_numpy(float)} if offset else {})
+
+
+def in_onnxruntime(model, frame):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx.checker.check_model(written := treecli.export(model, "onnx"), full_check=True)
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(written, options, providers=["CPUExecutionProvider"])
+    results = session.run(None, plain_inputs(model, frame))
+    return pd.DataFrame({output.name: values for output, values in zip(session.get_outputs(), results, strict=True)})
+
+
+# From here on: a reader of the JSON format, written from docs/export.md.
+
+
+def _goes_right(document, node, row):
+    for split in node, *node.get("surrogates", ()):
+        value = row[split["column"]]
+        if value is not None and "ranking" in split:
+            value = document["rankings"][split["ranking"]][value]
+        if value is not None:
+            return (value >= float(split["threshold"])) != split.get("flipped", False)
+    return node["missing"] == "right"
+
+
+def _leaf(document, nodes, row):
+    node = nodes[0]
+    while "value" not in node:
+        node = nodes[node["right" if _goes_right(document, node, row) else "left"]]
+    return np.array(node["value"])
+
+
+def _cell(axis, value):
+    if value is None:
+        return 0
+    return 1 + bisect.bisect_right(axis["cuts"], value, key=float) if "cuts" in axis else axis["level_cells"][value]
+
+
+def _scores(document, row):
+    scores = np.array(document["base"])
+    leaves = [(_leaf(document, tree["nodes"], row), tree) for tree in document["trees"]]
+    if document["combine"] == "median":
+        votes, weights = np.array(sorted((leaf[0], tree["weight"]) for leaf, tree in leaves)).T
+        return scores + votes[np.argmax(weights.cumsum() >= weights.sum() / 2)]
+    for leaf, tree in leaves:
+        scores[tree["output"] :][: len(leaf)] += tree["weight"] * leaf
+    for table in document["tables"]:
+        found = table["scores"]
+        for axis in table["axes"]:
+            found = found[_cell(axis, row[axis["column"]])]
+        scores += found
+    for line in document["lines"]:
+        if (value := row[line["column"]]) is not None:
+            value = {-math.inf: line["lowest"], math.inf: line["highest"]}.get(value, value)
+            scores += np.array(line["slopes"]) * (value - line["centre"]) / line["spread"]
+    return scores
+
+
+def from_json(model, frame):
+    document, inputs = json.loads(treecli.export(model, "json")), plain_inputs(model, frame)
+    columns = []
+    for column in document["columns"]:
+        codes = {level: code for code, level in enumerate(column.get("levels", ()))}
+        columns.append(
+            [codes.get(cell) if codes else None if cell != cell else cell for cell in inputs[column["name"]]]
+        )
+    means = np.array([_scores(document, row) for row in zip(*columns, strict=True)])
+    means += inputs[document["offset"]][:, None] if document["offset"] else 0
+    if document["link"] != "identity":
+        means = np.exp(means * [0, 1] if document["link"] == "logit" else means)
+        means /= 1 if document["link"] == "log" else means.sum(axis=1, keepdims=True)
+    if not (classes := document["target"]["classes"]):
+        return pd.DataFrame({"prediction": np.exp(means[:, 0]) if document["target"]["transform"] else means[:, 0]})
+    chosen = means.argmax(axis=1) if document["cutoff"] is None else (means[:, 1] >= document["cutoff"]) * 1
+    shares = {f"p_{name}": means[:, index] for index, name in enumerate(classes)}
+    return pd.DataFrame({"prediction": np.array(classes)[chosen], **shares})
+
+
+ENGINES = {
+    "sqlite": lambda model, frame: in_sqlite(treecli.export(model, "sql"), frame),
+    "duckdb": lambda model, frame: in_duckdb(treecli.export(model, "sql"), frame),
+    "onnx": in_onnxruntime,
+    "json": from_json,
+}
+
+
+def assert_agrees(found, expected):
+    assert list(found) == list(expected)
+    for name in expected:
+        if expected[name].dtype == float:
+            np.testing.assert_allclose(found[name], expected[name], rtol=1e-10, atol=1e-12)
+        else:
+            assert found[name].tolist() == expected[name].tolist()

@@ -1,0 +1,1 @@
+"""Models as SQL, ONNX and JSON, written from one `Formula` whatever their family."""

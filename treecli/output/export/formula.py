@@ -1,0 +1,99 @@
+"""A model as the parts that exports can write: a base, trees, lookup tables and straight lines, then a link."""
+
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from treecli.data.schema import Schema
+from treecli.models.base import Posterior, TreePredictor
+from treecli.models.linear.design import Scaling
+from treecli.models.links import Link
+from treecli.models.lookup import Axis, Tabulated
+from treecli.models.model import Model
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError
+from treecli.trees.ensemble import Ensemble
+
+# Other programs add the trees in another order. Probabilities this close are a tie, whatever the rounding.
+TIE = 1 - 1e-12
+
+
+class Table(NamedTuple):
+    axes: tuple[Axis, ...]
+    scores: Floats  # [*cells, output]
+
+
+class Line(NamedTuple):
+    """Adds `slopes` for each `spread` that a number lies above `centre`, and nothing if it is missing."""
+
+    column: int
+    slopes: Floats  # [output]
+    centre: float
+    spread: float
+    lowest: float  # stands in for -inf
+    highest: float  # and for +inf
+
+
+class Formula(NamedTuple):
+    schema: Schema
+    link: Link
+    cutoff: float | None
+    base: Floats  # [output]
+    trees: Ensemble | None = None
+    tables: tuple[Table, ...] = ()
+    lines: tuple[Line, ...] = ()
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.schema.names + ([self.schema.offset] if self.schema.offset else [])
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["prediction", *(f"p_{name}" for name in self.schema.target.classes)]
+
+
+@runtime_checkable
+class Sloped(Protocol):
+    """The ability of a predictor with a slope for each number, and an effect for each level and for blanks."""
+
+    intercept: Floats
+    scaling: Scaling
+    slopes: Floats
+
+    def effects_of(self, column: int) -> Floats: ...
+
+
+def _with_slopes(formula: Formula, predictor: Sloped) -> Formula:
+    tables, lines = [], []
+    for index, column in enumerate(formula.schema.columns):
+        axis = Axis(index, np.empty(0), np.arange(len(column.levels)) + 1)
+        tables.append(Table((axis,), np.roll(predictor.effects_of(index), 1, axis=0)))  # a table has blanks first
+        if not column.levels:
+            lines.append(Line(index, predictor.slopes[index], *(float(each[index]) for each in predictor.scaling)))
+    return formula._replace(base=predictor.intercept, tables=tuple(tables), lines=tuple(lines))
+
+
+def formula_of(model: Model, cutoff: float | None = None) -> Formula:
+    predictor = model.predictor
+    formula = Formula(model.schema, predictor.link, model.cutoff_in_force(cutoff), np.empty(0))
+    if isinstance(predictor, Posterior) and predictor.link != "identity":
+        raise UserError(
+            "This model's probabilities are a mean over posterior draws, which an export cannot express. "
+            "Score with `treecli predict`, or fit gbm or ebm."
+        )
+    if isinstance(predictor, TreePredictor):
+        return formula._replace(base=predictor.trees.base, trees=predictor.trees)
+    if isinstance(predictor, Tabulated):
+        tables = tuple(Table(term.axes, term.scores) for term in predictor.terms)
+        return formula._replace(base=predictor.intercept, tables=tables)
+    if isinstance(predictor, Sloped):
+        return _with_slopes(formula, predictor)
+    raise UserError("This model cannot be exported. Score with `treecli predict`.")
+
+
+def require_size(size: int, most: int, form: str) -> None:
+    if size > most:
+        raise UserError(
+            f"This model would be {size:,} nodes long as {form}, and the most is {most:,}. "
+            "Fit fewer or smaller trees (trees, max_depth, min_leaf), or score with `treecli predict`."
+        )

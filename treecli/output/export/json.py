@@ -1,0 +1,87 @@
+"""A model as one JSON document, in the format that docs/export.md describes."""
+
+import json
+import math
+from typing import Any
+
+from treecli.data.schema import Column, Schema
+from treecli.models.lookup import Axis
+from treecli.output.export.formula import Formula, require_size
+from treecli.trees.ensemble import AS_MISSING, Ensemble, Node
+
+VERSION = 1
+MOST_NODES = 10_000_000
+
+
+def _limit(value: float) -> float | str:
+    """JSON has no number for infinity."""
+    return value if math.isfinite(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _column(column: Column) -> dict[str, Any]:
+    details = {"levels": column.levels, "unit": column.unit}
+    return {"name": column.name, "kind": column.kind} | {key: value for key, value in details.items() if value}
+
+
+def _axis(axis: Axis) -> dict[str, Any]:
+    if axis.is_category:
+        return {"column": axis.column, "level_cells": axis.level_cells.tolist()}
+    return {"column": axis.column, "cuts": list(map(_limit, axis.cuts.tolist()))}
+
+
+class _Trees:
+    def __init__(self, trees: Ensemble, schema: Schema) -> None:
+        require_size(len(trees.nodes) + trees.values.size // 8, MOST_NODES, "JSON")
+        self.trees, self.level_counts = trees, schema.level_counts
+        self.rankings: dict[bytes, tuple[int, list[int | None]]] = {}
+
+    def _split(self, split: Node) -> dict[str, Any]:
+        written = {"column": int(split["feature"]), "threshold": _limit(float(split["threshold"]))}
+        if split["by_level"]:
+            ranks = self.trees.level_ranks[split["slot"] :][: self.level_counts[split["feature"]]]
+            if (key := ranks.tobytes()) not in self.rankings:
+                self.rankings[key] = len(self.rankings), [None if r == AS_MISSING else r for r in ranks.tolist()]
+            written["ranking"] = self.rankings[key][0]
+        return written
+
+    def _node(self, index: int) -> dict[str, Any]:
+        trees, node = self.trees, self.trees.nodes[index]
+        if math.isnan(node["threshold"]):
+            return {"value": trees.values[node["slot"]].tolist()}
+        left, missing = int(node["left"]), "right" if node["missing_right"] else "left"
+        written = self._split(node) | {"left": left, "right": left + 1, "missing": missing}
+        if len(trees.surrogates):
+            own = trees.surrogates[trees.surrogate_starts[index] : trees.surrogate_starts[index + 1]]
+            written["surrogates"] = [self._split(each) | {"flipped": bool(each["flipped"])} for each in own]
+        return written
+
+    def document(self) -> dict[str, Any]:
+        trees = self.trees
+        spans = zip(trees.tree_weights, trees.tree_outputs.tolist(), trees.starts, trees.starts[1:], strict=False)
+        written = [
+            {"weight": weight, "output": output, "nodes": list(map(self._node, range(start, stop)))}
+            for weight, output, start, stop in spans
+        ]
+        rankings = [ranks for _, ranks in self.rankings.values()]
+        return {"combine": "median" if trees.by_median else "sum", "trees": written, "rankings": rankings}
+
+
+def to_json(formula: Formula, family: str) -> str:
+    schema, target = formula.schema, formula.schema.target
+    no_trees = {"combine": "sum", "trees": [], "rankings": []}
+    document = {
+        "format": "treecli-export",
+        "version": VERSION,
+        "family": family,
+        "columns": list(map(_column, schema.columns)),
+        "missing": schema.missing,
+        "offset": schema.offset,
+        "target": {"name": target.name, "classes": target.labels.tolist(), "transform": target.transform},
+        "link": formula.link,
+        "cutoff": formula.cutoff,
+        "base": formula.base.tolist(),
+        **(no_trees if formula.trees is None else _Trees(formula.trees, schema).document()),
+        "tables": [{"axes": list(map(_axis, axes)), "scores": scores.tolist()} for axes, scores in formula.tables],
+        "lines": [line._asdict() | {"slopes": line.slopes.tolist()} for line in formula.lines],
+    }
+    return json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n"
