@@ -1,5 +1,7 @@
 """Held-out predictions for any model, by the most direct means that the model and the rows allow."""
 
+import math
+
 import numpy as np
 
 from treecli.api.ranking import REPEATS, Options, refitting_folds, settled_config
@@ -10,12 +12,15 @@ from treecli.data.dataset import Dataset
 from treecli.explain import importance as measures
 from treecli.explain.refits import Bench, every_column, judge
 from treecli.metrics import LEAST_PROBABILITY, Metric, find_metric
+from treecli.models.assessment import assess
 from treecli.models.base import OutOfBag, Predictor, Training, TreePredictor
+from treecli.models.model import Model
 from treecli.output.report.findings import Basis, Evidence
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted, note
 from treecli.runtime.random import generator
 from treecli.trees.staged import pack_rows, staged_mean
+from treecli.validation.baseline import deciding_metric
 from treecli.validation.calibration import Predicted
 from treecli.validation.fitting import fit_family
 from treecli.validation.tuning.finals import seal_rows
@@ -50,8 +55,9 @@ def _out_of_bag(predictor: Predictor, data: Dataset, config: Config) -> Evidence
     return Evidence("oob", _known(data, staged.predicted), ranking)
 
 
-def _within_a_fit(predictor: Predictor, data: Dataset, config: Config) -> Evidence | None:
+def _within_a_fit(model: Model, data: Dataset, config: Config) -> Evidence | None:
     """The model file keeps no predictions, and one fit brings back those that `fit` was scored by."""
+    predictor, recorded = model.predictor, model.assessments[0].metrics
     if not predictor.importances():
         return None
     note("Fitting once more, to recover the held-out predictions.")
@@ -59,7 +65,12 @@ def _within_a_fit(predictor: Predictor, data: Dataset, config: Config) -> Eviden
         held_out = fit_family(config, Training(data, config.seed)).held_out
     if held_out is None or np.isnan(held_out.predicted).all():
         return None
-    return Evidence("inner", _known(data, held_out.predicted), measures.own_ranking(predictor, data.schema))
+    judged = _known(data, held_out.predicted)
+    scores = assess("valid", *judged).metrics
+    name = find_metric(data.schema.target).name
+    if not math.isclose(scores[name], recorded.get(name, scores[name]), rel_tol=1e-6):
+        return None  # the weights or the version have changed, so these are another model's predictions
+    return Evidence("inner", judged, measures.own_ranking(predictor, data.schema))
 
 
 def _by_refits(bench: Bench, basis: Basis) -> Evidence:
@@ -77,7 +88,8 @@ def gather_evidence(run: Run, rows: Rows, is_given: bool) -> Evidence:
 
     `is_given` says that the rows came from DATA.
     """
-    model, config = run.model, settled_config([run], run, Options())
+    model = run.model
+    config = settled_config([run], run, Options(metric=deciding_metric(model.schema.target).name))
     if rows.unseen is not None:
         reserved: Basis = "holdout" if config.data.holdout else "valid"
         basis: Basis = "data" if is_given and rows.seen is None else reserved
@@ -89,7 +101,7 @@ def gather_evidence(run: Run, rows: Rows, is_given: bool) -> Evidence:
         note("Fitting once more, without the rows that tuning kept back.")
         return _by_refits(Bench(config, data.take(split.train), [], data.take(split.test)), "sealed")
     if fairest in ("oob", "valid") and (
-        found := _out_of_bag(model.predictor, data, config) or _within_a_fit(model.predictor, data, config)
+        found := _out_of_bag(model.predictor, data, config) or _within_a_fit(model, data, config)
     ):
         return found
     bench = refitting_folds(config, rows)

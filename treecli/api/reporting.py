@@ -8,14 +8,15 @@ import numpy as np
 from treecli.api.effects import TOP
 from treecli.api.judging import gather_evidence
 from treecli.api.runs import ModelSource, Run, open_run
-from treecli.api.unseen import sort_rows
+from treecli.api.showing import schema_table
+from treecli.api.unseen import Rows, sort_rows, training_file
 from treecli.data.dataset import Dataset
 from treecli.data.load import Source
 from treecli.explain.dependence.effect import Effect
 from treecli.explain.dependence.study import Request, Subject, study
 from treecli.explain.importance import Ranking
 from treecli.models.assessment import error_costs
-from treecli.output.report.findings import Basis, Findings
+from treecli.output.report.findings import Basis, Findings, Origin
 from treecli.output.report.page import Report, compose
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import use_threads
@@ -37,14 +38,19 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
 
 
 def _file_name(source: Source | None) -> str | None:
-    """Without the folders, since a report is passed around."""
     return Path(source).name if isinstance(source, str | Path) and source != "-" else None
 
 
-def _judged_file(run: Run, data: Source | None, basis: Basis) -> str | None:
-    if basis == "valid" and run.saved_config:
-        return _file_name(run.saved_config.data.valid)
-    return _file_name(run.training_path if data is None else data)
+def _origin(run: Run, data: Source | None, rows: Rows, basis: Basis) -> Origin:
+    training, saved = training_file(run), run.saved_config
+    counts = [each.rows for each in run.model.assessments if each.part == "train"]
+    counts += [len(run.split(training)[0])] if training else []
+    if basis == "valid" and saved:
+        data = saved.data.valid
+    elif training and rows.seen and (basis == "holdout" or run.is_training(rows.seen)):
+        data = run.training_path  # whose order the rows are in, even if DATA holds them too
+    folder = run.folder if saved else None
+    return Origin(_file_name(run.training_path), next(iter(counts), None), _file_name(data), folder)
 
 
 def report(
@@ -72,7 +78,5 @@ def report(
         effects = _effects(run, rows.seen or evidence.judged.data, evidence.ranking, top)
     costs = error_costs(fitted.schema.target, fitted.config.cv.costs)
     standing = weigh_up(evidence.judged, fitted.predictor.link, fitted.cutoff, costs)
-    files = _file_name(run.training_path), _judged_file(run, data, evidence.basis)
-    return compose(
-        Findings(fitted, evidence, standing, effects, worst, *files, run.folder if run.saved_config else None)
-    )
+    columns, origin = schema_table(fitted.schema).drop(columns="levels"), _origin(run, data, rows, evidence.basis)
+    return compose(Findings(fitted, evidence, standing, effects, worst, columns, origin))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecli.data.schema import Target
 from treecli.data.splits import units
 from treecli.metrics import Metric, find_metric, metrics_for
 from treecli.models.assessment import Assessment, Costs, assess
@@ -23,6 +24,11 @@ class Standing(NamedTuple):
     baseline: dict[str, float]  # by metric: the score of the guess that does best by it
     ranges: dict[str, tuple[float, float]]  # by metric: 95% limits, from resampling the rows
     advantage: tuple[float, float] | None  # 95% limits of how much less the loss is than the guess's
+
+
+def deciding_metric(target: Target) -> Metric:
+    """Unlike the log loss, the Brier score is not ruled by one confident mistake."""
+    return find_metric(target, "brier" if target.classes else None)
 
 
 def _guesses(judged: Predicted, link: Link) -> list[Floats]:
@@ -70,8 +76,7 @@ def weigh_up(judged: Predicted, link: Link, cutoff: float | None, costs: Costs |
     assessment, baseline = assess("test", data, predicted, cutoff, costs), _baseline(judged, guesses, costs)
     if unit.max() + 1 < FEWEST_UNITS:
         return Standing(assessment, baseline, {}, None)
-    # Unlike the log loss, the Brier score is not ruled by one confident mistake.
-    deciding = find_metric(target, "brier" if target.classes else None)
+    deciding = deciding_metric(target)
     guess, random = _best_guess(deciding, judged, guesses), generator(0, "resampled rows")
     leading = find_metric(target, "accuracy" if target.classes else "mae")
     chosen = predicted if cutoff is None else np.eye(2)[(predicted[:, 1] >= cutoff).astype(np.int64)]

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import pandas as pd
+
 from treecli.explain.dependence.effect import Effect
 from treecli.explain.importance import Ranking
 from treecli.models.model import Model
@@ -20,12 +22,20 @@ class Evidence(NamedTuple):
     ranking: Ranking
 
 
+class Origin(NamedTuple):
+    """Where the rows and the run are. Files are named without their folders, as a report is passed around."""
+
+    training_file: str | None
+    training_rows: int | None
+    judged_file: str | None
+    folder: Path | None  # the run folder, which may hold a selection or a search
+
+
 class Findings(NamedTuple):
     model: Model
     evidence: Evidence
     standing: Standing
     effects: list[Effect]
     worst: int  # how many of the worst rows to list
-    training_file: str | None  # files' names, without their folders
-    judged_file: str | None
-    folder: Path | None  # the run folder, which may hold a selection or a search
+    columns: pd.DataFrame  # how each was read
+    origin: Origin

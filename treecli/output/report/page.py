@@ -4,7 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,8 +24,11 @@ from treecli.output.report.earlier import selection_in, tuning_in
 from treecli.output.report.findings import Findings
 from treecli.output.text import printable
 from treecli.runtime.files import atomic_write
+from treecli.validation.calibration import Predicted
 
 MOST_BARS = 15
+HALF_PAGE = 0.76  # of a figure's usual width
+SHORT_TITLE = 58  # characters that fit that
 CAPTIONS = {
     "residuals": "Each dot is a held-out row. On the left, good predictions lie near the dotted line. On the right, "
     "a mean that strays from zero shows where the model runs too high or too low.",
@@ -73,13 +76,29 @@ def _captioned(figures: Iterable[tuple[str, Figure]]) -> list[Picture]:
     return [_picture(figure, CAPTIONS.get(stem, "")) for stem, figure in figures]
 
 
+def _narrowed(figure: Figure) -> Figure:
+    """So that its text stays legible in half the page."""
+    if len(figure.get_suptitle()) <= SHORT_TITLE:
+        figure.set_size_inches(figure.get_figwidth() * HALF_PAGE, figure.get_figheight() * 0.9)
+    return figure
+
+
+def _in_own_units(judged: Predicted) -> Predicted:
+    """Few readers think in logarithms."""
+    data, target = judged.data, judged.data.schema.target
+    schema = replace(data.schema, target=replace(target, transform=None))
+    return Predicted(replace(data, schema=schema, y=target.untransform(data.y)), target.untransform(judged.values))
+
+
 def _pictures(findings: Findings) -> dict[str, Any]:
     model, (_, judged, ranking) = findings.model, findings.evidence
     bars = importance_chart({model.family: ranking}, model.schema.target, MOST_BARS)
     return {
-        "diagnostics": _captioned(diagnostics(model, *judged)),
-        "importance": _picture(bars, f"Method: {ranking.method}, the {ranking.meaning}, on {ranking.basis}."),
-        "effects": [_picture(curve_figure(effect), wording.effect_sentence(effect)) for effect in findings.effects],
+        "diagnostics": _captioned(diagnostics(model, *_in_own_units(judged))),
+        "importance": _picture(bars, f"Importance by {ranking.method}, measured on {ranking.basis}."),
+        "effects": [
+            _picture(_narrowed(curve_figure(each)), wording.effect_sentence(each)) for each in findings.effects
+        ],
         "fitting": _captioned(pictures(model, terms=False)),
     }
 
@@ -108,11 +127,12 @@ def compose(findings: Findings) -> Report:
         confusions=tables.commonest_confusions(findings),
         is_shuffled=findings.evidence.ranking.method == "permutation",
         worst=tables.worst_rows(findings),
-        judged_file=findings.judged_file,
-        selection=selection_in(findings.folder, model),
-        tuning=tuning_in(findings.folder, model),
+        judged_file=findings.origin.judged_file,
+        selection=selection_in(findings.origin.folder, model),
+        tuning=tuning_in(findings.origin.folder, model),
         facts=tables.facts(findings),
         fitting_scores=tables.fitting_scores(model),
+        columns=tables.from_frame(findings.columns),
         parameters=tables.parameter_table(model),
         **_pictures(findings),
     )

@@ -168,12 +168,12 @@ def facts(findings: Findings) -> list[tuple[str, str]]:
     about = f"one of {listing(target.classes)}" if target.classes else "a number"
     about += f"; the positive class is {target.classes[1]}" if len(target.classes) == 2 else ""
     about += ", fitted on the log scale" if target.transform else ""
-    trained = [each.rows for each in model.assessments if each.part == "train"]
+    rows = findings.origin.training_rows
     blanks = sum(column.missing > 0 for column in schema.columns)
     listed = {
-        "Model": f"{model.family}. {(type(config.model).__doc__ or '').splitlines()[0]}",
+        "Model": f"{model.family}. {(type(config.model).__doc__ or '').partition('. ')[0].splitlines()[0]}",
         "Predicts": f"{target.name}: {about}",
-        "Learnt from": " of ".join(filter(None, [*(counted(n, "row") for n in trained), findings.training_file])),
+        "Learnt from": " of ".join(filter(None, [counted(rows, "row") if rows else "", findings.origin.training_file])),
         "Set aside": config.data.holdout and f"{config.data.holdout:.0%} of the rows, for measuring",
         "Columns": ", ".join(counted(count, kind, plurals.get(kind, "")) for kind, count in kinds.items())
         + (f"; {blanks:,} with blanks" if blanks else ""),

@@ -15,12 +15,13 @@ from treecli.runtime.errors import counted
 Grade = Literal["better", "unclear", "worse"]
 
 FEW_ROWS = 100
+FEWEST_AT_A_LEVEL = 10
 NEARLY_PERFECT = 0.999  # of R² or AUC
 USUAL = 0.9
 LEADING_COLUMNS = 3
 
 HEADLINES: dict[Grade, str] = {
-    "better": "The model predicts {} better than a simple guess.",
+    "better": "The model predicts {} better than a simple guess{}.",
     "unclear": "These rows do not show that the model predicts {} better than a simple guess.",
     "worse": "The model predicts {} worse than a simple guess.",
 }
@@ -58,8 +59,8 @@ def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     if share != share:
         return "n/a"
-    digits = next((digits for digits in range(1, 7) if 0 < round(100 * share, digits) < 100), 0)
-    return f"{share:.{digits if 0 < share < 1 else share not in (0, 1):d}%}"
+    digits = next((digits for digits in range(1, 5) if 0 < round(100 * share, digits) < 100), 0)
+    return f"{share:.{digits}%}"
 
 
 def amount(value: float, target: Target, digits: int = 3) -> str:
@@ -69,6 +70,19 @@ def amount(value: float, target: Target, digits: int = 3) -> str:
 def _grade(findings: Findings) -> Grade:
     low, high = findings.standing.advantage or (0, 0)
     return "better" if low > 0 else "worse" if high < 0 else "unclear"
+
+
+def _saving(findings: Findings) -> str:
+    """By how much, in the terms that the sentences below the headline use."""
+    scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
+    if "cost" in scores:
+        ours, guessed, words = scores["cost"], baseline["cost"], "at {} less cost"
+    elif "accuracy" in scores:
+        ours, guessed, words = 1 - scores["accuracy"], 1 - baseline["accuracy"], "with {} fewer mistakes"
+    else:
+        ours, guessed, words = scores["mae"], baseline["mae"], "with {} less error"
+    is_telling = 0.005 * guessed < ours < 0.995 * guessed and "pinball" not in scores
+    return ", " + words.format(f"{1 - ours / guessed:.0%}") if is_telling else ""
 
 
 def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
@@ -156,7 +170,7 @@ def _cautions(findings: Findings) -> list[str]:
 
 def _basis(findings: Findings) -> str:
     data = findings.evidence.judged.data
-    rows = counted(len(data), "row") + (f" of {findings.judged_file}" if findings.judged_file else "")
+    rows = counted(len(data), "row") + (f" of {findings.origin.judged_file}" if findings.origin.judged_file else "")
     weighted = f" Rows are weighted by {data.schema.weight}." if data.schema.weight and np.ptp(data.weight) else ""
     return BASES[findings.evidence.basis].format(rows=rows) + weighted
 
@@ -165,7 +179,7 @@ def verdict(findings: Findings) -> Verdict:
     target, grade = findings.model.schema.target, _grade(findings)
     sentences, tiles = _on_classes(findings) if target.classes else _on_numbers(findings)
     leaders = _leaders(findings) if grade == "better" else []
-    headline = HEADLINES[grade].format(target.name)
+    headline = HEADLINES[grade].format(target.name, _saving(findings))
     return Verdict(grade, headline, sentences + leaders, tiles, _basis(findings), _cautions(findings))
 
 
@@ -182,16 +196,20 @@ def precision_of(findings: Findings) -> str:
 
 
 def effect_sentence(effect: Effect) -> str:
-    """The two ends of an effect; of many classes, for the one that it moves most."""
-    grid, target, means = effect.grids[0], effect.target, effect.first.mean
+    """The extremes of an effect, passing over rare levels; of many classes, for the one that it moves most."""
+    grid, target = effect.grids[0], effect.target
+    common = np.flatnonzero(effect.counts >= FEWEST_AT_A_LEVEL)
+    points = common if grid.column.levels and len(common) > 1 else np.arange(len(grid.values))
+    means, values = effect.first.mean[points], grid.values[points]
     output = max(effect.outputs, key=lambda each: np.ptp(means[:, each]))
     curve = means[:, output]
     what = f"chance of “{target.classes[output]}”" if target.classes else "prediction"
     if not np.ptp(curve):
         return f"The average {what} does not move with {grid.column.name}."
-    ends = [
-        f"{percent(curve[at]) if target.classes else amount(curve[at], target)} at "
-        f"{value_label(grid.column, grid.values[at])}"
-        for at in (curve.argmin(), curve.argmax())
-    ]
-    return f"{grid.column.name}: the average {what} runs from {ends[0]} to {ends[1]}."
+    low, high = (
+        f"{percent(curve[at]) if target.classes else amount(curve[at], target)} where {name} is "
+        f"{value_label(grid.column, values[at])}"
+        for at, name in ((curve.argmin(), grid.column.name), (curve.argmax(), "it"))
+    )
+    rare = ", rare levels aside" if len(points) < len(grid.values) else ""
+    return f"The average {what} ranges from {low} to {high}{rare}."
