@@ -19,7 +19,7 @@ from treecli.runtime.random import derive_seed
 
 BATCH_SECONDS = 0.15
 MOST_BATCH_LEAVES = 1 << 18
-LEAST_PROGRESS = 1e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
+LEAST_PROGRESS = 4e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
 
 
 class Bag(NamedTuple):

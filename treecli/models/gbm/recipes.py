@@ -32,13 +32,14 @@ PLAIN_LEAFWISE: Values = {"max_depth": 64, "max_leaves": 31}
 SMALL_TABLE = 5000  # rows
 WIDE_TABLE = 150  # columns
 MANY_CLASSES = 10
+SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them with this many rows
 
 
 def _pace(data: Dataset, parameters: Gbm) -> Values:
     """What all recipes share: the more work a round is, the longer the steps and the fewer the bags."""
     rows, columns, classes = len(data), len(data.x), data.schema.class_count
-    work = rows * min(columns, WIDE_TABLE) * (classes if classes > 2 else 1)
-    rate = parameters.learning_rate or round(float(np.clip(0.05 * math.sqrt(work / 5e5), 0.05, 0.25)), 2)
+    work = (rows + SCAN_ROWS) * min(columns, WIDE_TABLE) * (classes if classes > 2 else 1)
+    rate = parameters.learning_rate or round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2)
     shared = {
         "trees": int(np.clip(2e10 / work, 500, 10_000)),
         "learning_rate": rate,
