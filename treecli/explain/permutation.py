@@ -102,7 +102,7 @@ def _by_terms(predictor: Additive, shuffles: Shuffles, columns: range) -> Altere
         scores[start:stop] += own.sum(axis=1)
         for together in sets:
             copies = np.tile(x[:, start:stop], repeats)
-            copies[together] = x[np.ix_(together, shuffles.donors[:, start:stop].ravel())]
+            copies[together] = x[np.array(together)[:, None], shuffles.donors[:, start:stop].ravel()]
             moved = predictor.term_scores(copies).reshape(repeats, *own.shape) - own
             for index, term in enumerate(terms):
                 for column in set(term).intersection(together):
