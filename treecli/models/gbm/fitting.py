@@ -134,6 +134,6 @@ def fit_trees(training: Training, problem: Problem, recipes: list[Gbm], stops_on
         log = problem.curves("valid", watcher.follow([grown.trees for grown in members]) / watcher.weight)
     predictor = assemble(members, problem, data.schema, [_describe(*part) for part in blend])
     if first.early_stopping:
-        note(f"Held-out rows chose {' and '.join(predictor.recipes)}.")
+        note("\n  ".join(["Held-out rows chose:", *predictor.recipes]))
     log = problem.curves("train", _training_curve(members)) | log
     return Fit(predictor, log, None if training.is_inner else _fitted(predictor, members, data, problem), held_out)
