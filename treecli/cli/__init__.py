@@ -31,10 +31,18 @@ def _enforce_interrupts() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _open_closed_streams() -> None:
+    """A daemon may start us without standard streams, and Python then has None in their place."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115, PTH123
+
+
 def main() -> None:
     gc.set_threshold(200_000, 50, 100)  # collecting during imports costs a quarter of the start-up
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on our cores
     try:
+        _open_closed_streams()
         _enforce_interrupts()
         from treecli.cli.app import run
 

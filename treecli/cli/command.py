@@ -1,6 +1,7 @@
 """What every command shares: flags made from the config schema, threads, notes, and the handling of errors."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, get_origin
@@ -92,6 +93,7 @@ def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callab
         with _plain_errors(), reporting(quiet), use_threads(threads), use_cluster(cluster):
             gathered = {name: _given(flags, values) for name, flags in groups.items()}
             function(**values, **gathered)
+            sys.stdout.flush()  # a full disk must not pass for success
 
     parameters: list[inspect.Parameter] = []
     for parameter in declared:

@@ -3,14 +3,15 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from treecli.output.text import printable
 from treecli.runtime.progress import listening, logger
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # the work goes on when nobody reads about it
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 class _Notes(logging.Handler):
