@@ -61,6 +61,6 @@ def cv(
         note(f"{family}: the test error is least at round {best}.")
     if len(result.results) > 1 and table != "ranking":
         _tell_ranking(result.ranking)
-    with saving_run(out, "cv") as folder:
+    with saving_run(out, "cv", overwrite) as folder:
         write_cv(folder, result, plot)
     print_frame(getattr(result, table), format)

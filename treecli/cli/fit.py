@@ -35,6 +35,6 @@ def fit(
     from treecli.output.results import write_fit
     from treecli.output.tables import print_frame
 
-    with saving_run(out, fitted.family) as folder:
+    with saving_run(out, fitted.family, overwrite) as folder:
         write_fit(folder, fitted, resolved, plot)
     print_frame(fitted.metrics, format)

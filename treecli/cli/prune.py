@@ -41,6 +41,6 @@ def prune(
     run = open_run(model)
     pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule)
     config = with_paths(pruned, run)
-    with saving_run(out, pruned.family) as folder:
+    with saving_run(out, pruned.family, overwrite) as folder:
         write_fit(folder, pruned, config if data is None else with_data(config, path=data), plot)
     print_frame(pruned.metrics, format)

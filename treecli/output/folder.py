@@ -16,6 +16,7 @@ from treecli.runtime.progress import note, warn
 
 RECORD = ".treecli-files.json"
 STAGING_PREFIX = ".treecli-partial-"
+MODEL_SUFFIX = ".treecli"
 RUNS = Path("runs")
 
 
@@ -68,7 +69,8 @@ def new_run_folder(label: str) -> Path:
 def writing_to(folder: Path, replace_run: bool = False) -> Iterator[Path]:
     """Yield a scratch folder. Once everything is written there, its files move into `folder`.
 
-    With `replace_run`, the files recorded earlier go: they were results of another model.
+    With `replace_run`, the files recorded earlier go: they were results of another model. They go before
+    the model is swapped and the new ones come after, so a kill leaves a model and never another's results.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as scratch:
@@ -80,20 +82,24 @@ def writing_to(folder: Path, replace_run: bool = False) -> Iterator[Path]:
                 os.fsync(file.fileno())
         earlier = recorded_files(folder)
         _record(folder, earlier | written)  # first, so that a kill from here on leaves no file unrecorded
-        for name in written:
-            Path(scratch, name).replace(folder / name)
-    if replace_run:
-        for name in earlier - written:
+        models = {name for name in written if name.endswith(MODEL_SUFFIX)}
+        for name in earlier - models if replace_run else ():
             if not (folder / name).is_dir():
                 (folder / name).unlink(missing_ok=True)
+        for name in (*models, *written - models):
+            Path(scratch, name).replace(folder / name)
+    if replace_run:
         for leftover in folder.glob(f"{STAGING_PREFIX}*"):
             shutil.rmtree(leftover, ignore_errors=True)
         _record(folder, written)
 
 
 @contextmanager
-def saving_run(folder: Path | None, label: str) -> Iterator[Path]:
+def saving_run(folder: Path | None, label: str, overwrite: bool = True) -> Iterator[Path]:
     """`writing_to` for a whole run: in `folder`, or else in a new one under runs/."""
+    if folder and not overwrite and recorded_files(folder):
+        warn(f"Another run has saved in {folder} since this one began.")
+        folder = None
     destination = folder or new_run_folder(label)
     with writing_to(destination, replace_run=True) as scratch:
         yield scratch
