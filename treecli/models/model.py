@@ -168,6 +168,7 @@ class Model:
         require(self.schema.columns and classes != 1, "the columns and classes")
         require((self.schema.target.task == "classification") == bool(classes), "the task and classes")
         require(all((c.kind == "category") == bool(c.levels) for c in self.schema.columns), "the levels")
+        require(all(0 <= column.missing < 1 << 53 for column in self.schema.columns), "the counts of blanks")
         require(len({curve.shape for curve in self.curves.values()}) <= 1, "the learning curves")
         require(all(curve.ndim == 1 for curve in self.curves.values()), "the learning curves")
         for each in self.assessments:

@@ -6,6 +6,7 @@ What may be built from a file is settled by the classes' own annotations, never 
 import dataclasses
 import json
 import math
+import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ FORMAT_VERSION = 1
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 256 << 20
 COPY_BYTES = 1 << 20
+# Arrays are stored as they are, so only a small manifest can be much larger than its file.
+UNPACKED_ALLOWANCE, MOST_SWELLING = 32 << 20, 20
 
 # MIGRATIONS[n] turns a manifest of format n into one of format n + 1.
 MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
@@ -62,9 +65,15 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
 def write_archive(root: Any, path: Path) -> None:
     arrays: list[np.ndarray] = []
     manifest = {"format": "treecli", "version": FORMAT_VERSION, "model": _flatten(root, arrays)}
+    text = json.dumps(manifest)
+    if len(text) > MAX_MANIFEST_BYTES:
+        raise UserError(
+            f"The model's names and levels pass {MAX_MANIFEST_BYTES >> 20} MB. --drop columns of long text."
+        )
+    packing = zipfile.ZIP_DEFLATED if len(text) <= UNPACKED_ALLOWANCE // 2 else zipfile.ZIP_STORED
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models are equal files.
-        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest), zipfile.ZIP_DEFLATED)
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text, packing)
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"arrays/{index}"), "w", force_zip64=True) as entry:
                 entry.write(array.reshape(-1).view(np.uint8).data)
@@ -111,7 +120,8 @@ class _Builder:
 
 def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     require(archive.getinfo(MANIFEST).file_size <= MAX_MANIFEST_BYTES, "the manifest's size and its limit")
-    manifest = msgspec.json.decode(archive.read(MANIFEST))
+    with archive.open(MANIFEST) as entry:  # a read without a size would unpack all, whatever size is stated
+        manifest = msgspec.json.decode(entry.read(archive.getinfo(MANIFEST).file_size))
     require(manifest["format"] == "treecli", "the format's name and treecli's")
     if manifest["version"] > FORMAT_VERSION:
         raise _Unreadable(
@@ -127,12 +137,21 @@ class _Unreadable(UserError):
     """A refusal that already names its cause."""
 
 
+def _check_unpacked_size(archive: zipfile.ZipFile, size: int, path: Path) -> None:
+    entries = archive.infolist()
+    # zipfile stops at an entry's stated size only for these two methods.
+    require(all(entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries), "the entries")
+    unpacked = sum(entry.file_size for entry in entries)
+    if unpacked > max(UNPACKED_ALLOWANCE, MOST_SWELLING * size):
+        raise _Unreadable(f"{path} would unpack from {size:,} bytes to {unpacked:,}, so it is not a treecli model.")
+    require_memory(unpacked, "Unpacking it", "It may not be a model.")
+
+
 def read_archive(kind: type[Root], path: Path) -> Root:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                unpacked = sum(entry.file_size for entry in archive.infolist())
-                require_memory(unpacked, "Unpacking it", "It may not be a model.")
+                _check_unpacked_size(archive, file.seek(0, os.SEEK_END), path)
                 stored = _read_manifest(archive, path)
                 predictor = family_module(stored["settings"]["model"]["family"]).PREDICTOR
                 root = _Builder(archive, predictor).build(kind, stored)

@@ -34,6 +34,7 @@ class CartTree(TreePredictor):
         require(nodes.ndim == splits.ndim == ranks.ndim == self.subtrees.ndim == 1, "the arrays' shapes")
         require(self.column_count == len(schema.columns), "the columns")
         require_finite(values, (len(self.trees.nodes), len(self.trees.base)), "the nodes' values")
+        require(((nodes["left"] >= 0) & (nodes["left"] < len(nodes))).all(), "the nodes' children")
         counts = np.array([nodes[name] for name in ("first_split", "competitors", "surrogates")])
         require(((counts >= 0) & (counts <= len(splits))).all(), "the nodes' splits")
         require((counts.sum(axis=0) + (nodes["left"] > 0) <= len(splits)).all(), "the nodes' splits")

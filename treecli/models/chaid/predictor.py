@@ -23,7 +23,7 @@ class ChaidTree(TreePredictor):
     def check(self, schema: Schema) -> None:
         super().check(schema)
         nodes = self.tree.nodes
-        require(nodes.ndim == 1 and self.column_count == len(schema.columns), "the columns")
+        require(nodes.ndim == self.tree.ranks.ndim == 1 and self.column_count == len(schema.columns), "the columns")
         require_finite(self.tree.values, (len(nodes), len(self.trees.base)), "the nodes' values")
         counts = nodes["children"]
         require(((counts == 0) | ((counts > 1) & (counts < len(nodes)))).all(), "the nodes' children")
@@ -32,6 +32,7 @@ class ChaidTree(TreePredictor):
         require(((nodes["feature"] >= 0) & (nodes["feature"] < self.column_count)).all(), "the nodes' splits")
         require_same(self.trees, as_ensemble(self.tree))
 
+    @np.errstate(invalid="ignore")  # squared errors may be beyond a double's range
     def importances(self) -> dict[str, Floats]:
         """The fall in squared error, or in Gini's impurity, at each column's splits."""
         nodes = self.tree.nodes
