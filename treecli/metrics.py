@@ -46,7 +46,7 @@ def mae(y: Floats, predicted: Floats, weight: Floats) -> float:
 def r2(y: Floats, predicted: Floats, weight: Floats) -> float:
     if y.min() == y.max():
         return np.nan
-    ratio = rmse(y, predicted, weight) / rmse(y, np.array([[_mean(y, weight)]]), weight)
+    ratio = rmse(y, predicted, weight) / (rmse(y, np.array([[_mean(y, weight)]]), weight) or np.nan)
     return 1 - ratio * ratio
 
 
@@ -55,6 +55,7 @@ def pinball(y: Floats, predicted: Floats, weight: Floats, quantile: float) -> fl
     return _mean(errors * (quantile - (errors < 0)), weight)
 
 
+@np.errstate(over="ignore", divide="ignore")  # a wild enough prediction is infinitely bad
 def deviance(y: Floats, predicted: Floats, weight: Floats, power: float) -> float:
     """Tweedie's mean deviance: Poisson's at power 1, the gamma's at 2. NaN for targets that it cannot have."""
     if y.min() < 0 or (power == 2 and y.min() == 0):

@@ -10,8 +10,8 @@ from treecli.data.kinds import read_values
 from treecli.data.levels import find_levels
 from treecli.data.notation import Notation
 from treecli.data.numbers import read_numbers
-from treecli.data.table import Table
-from treecli.data.target import has_label
+from treecli.data.table import LARGEST_TARGET, LARGEST_WEIGHT, Table
+from treecli.data.target import has_label, require_within
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import note, warn
@@ -57,7 +57,9 @@ def _complete(cells: Cells, values: Floats, role: str) -> Floats:
 
 
 def offsets(cells: Cells, notation: Notation) -> Floats:
-    return _complete(cells, amounts(cells, notation).values(), "offset")
+    return require_within(
+        cells, _complete(cells, amounts(cells, notation).values(), "offset"), LARGEST_TARGET, "offset"
+    )
 
 
 def _weights(cells: Cells, notation: Notation) -> Floats:
@@ -65,7 +67,7 @@ def _weights(cells: Cells, notation: Notation) -> Floats:
     if (weights < 0).any():
         row = int((weights < 0).argmax())
         raise cells.error(row, f"the weight {weights[row]:.15g} is negative. Weights are 0 or more.")
-    return weights
+    return require_within(cells, weights, LARGEST_WEIGHT, "weight")
 
 
 def _times(cells: Cells, notation: Notation) -> Floats:

@@ -17,6 +17,7 @@ Kind = Literal["number", "category", "date", "time"]
 LabelType = Literal["text", "whole", "number", "flag"]
 
 LABEL_DTYPES = {"text": object, "whole": np.int64, "number": np.float64}
+LARGEST_LOG = 600.0  # beyond that of any target, and still finite
 EPOCH = datetime(1970, 1, 1)
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 EXAMPLES = {"number": "12.5", "date": "2024-01-31 or 2024-01-31 18:30", "time": "18:30"}
@@ -105,7 +106,7 @@ class Target:
 
     def untransform(self, values: Floats) -> Floats:
         """From the scale that the model fits to the target's own units."""
-        return np.exp(values) if self.transform == "log" else values
+        return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values
 
 
 @dataclass(frozen=True)

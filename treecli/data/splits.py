@@ -8,6 +8,7 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.errors import UserError
+from treecli.runtime.limits import require_memory
 from treecli.runtime.random import generator
 
 
@@ -78,13 +79,20 @@ def most_folds(data: Dataset) -> int:
     return int(units(data).max()) + (data.time is None)
 
 
+def require_room_for_folds(data: Dataset, count: int) -> None:
+    """Each fold lists all the rows."""
+    require_memory(8 * count * len(data), f"{count:,} folds of {len(data):,} rows", "Use fewer folds or repeats.")
+
+
 def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     """`count` folds; or those of the fold column, if the data has one."""
     if data.fold is not None and len(names := np.unique(data.fold)) > 1:
+        require_room_for_folds(data, len(names))
         return [_split(data.fold != name, data.fold == name) for name in names]
     if count > most_folds(data):
         what = "moments" if data.time is not None else "groups" if data.group is not None else "rows"
         raise UserError(f"There are too few {what} for {count} folds. Give more data, or fewer --folds.")
+    require_room_for_folds(data, count)
     unit = units(data)
     if data.time is not None:
         return _forward(data, unit, np.arange(1, count + 1) / (count + 1))

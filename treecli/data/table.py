@@ -14,6 +14,7 @@ from treecli.runtime.errors import UserError
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 1_000
+LARGEST_TARGET, LARGEST_WEIGHT = 1e250, 1e30  # so that weighted sums stay within a double's range
 
 
 class Request(NamedTuple):

@@ -14,7 +14,7 @@ from treecli.data.names import LevelIndex, fold, level_key
 from treecli.data.notation import NOT_AVAILABLE, Notation
 from treecli.data.numbers import read_number, read_numbers
 from treecli.data.schema import LabelType, Target
-from treecli.data.table import MAX_CLASSES
+from treecli.data.table import LARGEST_TARGET, MAX_CLASSES
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError, counted, listing, suggestion
 from treecli.runtime.progress import warn
@@ -149,10 +149,22 @@ def _classes(text: Text, data: DataConfig, is_category: bool) -> tuple[Target, F
     return Target(text.name, "classification", classes, label_type=_label_type(text, classes)), y
 
 
+def require_within(cells: Cells, values: Floats, limit: float, role: str) -> Floats:
+    if (is_beyond := np.abs(values) > limit).any():
+        row = int(is_beyond.argmax())
+        raise cells.error(
+            row,
+            f"the {role} {values[row]:.15g} is beyond the limit of {limit:g}. "
+            "Rescale the column, or use --missing if that stands for no value.",
+        )
+    return values
+
+
 def _fitted_amounts(cells: Numbers, target: Target) -> Floats:
     y = cells.values()
     if np.isinf(y).any():
         raise cells.error(int(np.isinf(y).argmax()), "the target is infinite. Mend it, or leave the cell blank.")
+    require_within(cells, y, LARGEST_TARGET, "target")
     if target.transform is None:
         return y
     if (y <= 0).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds
+from treecli.data.splits import Split, make_folds, require_room_for_folds
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
@@ -23,6 +23,7 @@ def plan_folds(data: Dataset, config: Config) -> list[Fold]:
         raise UserError("--repeats would give the same folds again, as --time or --fold-column fixes them.")
     if data.fold is not None and data.fold.min() == data.fold.max():
         raise UserError(f"The fold column {config.cv.fold_column!r} has only one value; it needs two or more.")
+    require_room_for_folds(data, config.cv.folds * config.cv.repeats)
     folds = [
         Fold(repeat, number, split)
         for repeat in range(1, config.cv.repeats + 1)

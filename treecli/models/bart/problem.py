@@ -49,6 +49,7 @@ def _scale_of(data: Dataset) -> Scale:
     return Scale(low / 2 + high / 2, high - low)
 
 
+@np.errstate(over="ignore")  # a watched target may lie any distance beyond the training range
 def _lay_out(parts: list[Dataset], train_codes: list[Bytes], coding: Coding, scale: Scale) -> Rows:
     train, train_words = parts[0], word_count(len(parts[0]))
     size = sum(word_count(len(part)) for part in parts) * WIDTH

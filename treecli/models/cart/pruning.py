@@ -73,7 +73,7 @@ def add_held_out_errors(rows: CpRows, root: np.void, folds: list[Grown], problem
     held_weight = sum(problem.weight[fold.held].sum() for fold in folds)
     scale = root["weight"] / held_weight / (root["risk"] or 1.0)
     rows["xerror"] = loss * scale
-    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0) / problem.weight_unit) * scale
+    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0)) / problem.weight_unit**0.5 * scale
 
 
 def row_by_leaves(rows: CpRows, leaves: int) -> int:

@@ -31,6 +31,7 @@ def _measure(node: np.void, data: Dataset, rows: Ints) -> Floats:
     return np.array([mean])
 
 
+@np.errstate(invalid="ignore")  # -inf and inf have no middle
 def _uppers(grouping: Grouping, bins: Bins) -> list[float]:
     """The thresholds between neighbouring groups."""
     column, codes, groups = grouping[:3]

@@ -29,6 +29,7 @@ LEAST_PAIR_BINS, MOST_PAIR_BINS = 8, 64
 PATIENCE = 10
 SMOOTHING = 30
 MOST_GREEDY_ROUNDS = 3000
+BYTES_PER_ROUND = 150  # of a bag's learning curves
 
 
 def _directions(monotone: dict, schema: Schema) -> Ints:
@@ -78,7 +79,8 @@ def _require_room(stage: Stage, bags: int) -> None:
     at_once, rows = min(bags, thread_count()), len(stage.problem.y)
     tables = 8 * cells * stage.problem.outputs * (bags + 4 * at_once)
     placed_rows = 4 * rows * max(len(stage.fine.axes), len(stage.pairs)) * at_once
-    require_memory(tables + placed_rows, "These terms", "Ask for fewer bags, interactions or bins.")
+    curves = 0 if stage.schedule.patience else BYTES_PER_ROUND * stage.schedule.rounds * bags
+    require_memory(tables + placed_rows + curves, "These terms", "Ask for fewer bags, trees, interactions or bins.")
 
 
 def _run_stage(boost: Callable[[Stage, Bag], Bag], stage: Stage, bags: list[Bag]) -> list[Bag]:

@@ -14,11 +14,13 @@ from treecli.models.gbm.table import build_table, constrain
 from treecli.models.gbm.watcher import Watcher
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import run_parallel
+from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import task
 from treecli.runtime.random import derive_seed
 
 BATCH_SECONDS = 0.15
 MOST_BATCH_LEAVES = 1 << 18
+BYTES_PER_LEAF = 130  # two nodes and a value, copied once into the model
 LEAST_PROGRESS = 4e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
 
 
@@ -92,6 +94,9 @@ def boost_cohort(
             losses = np.sum(run_parallel(advance, members), axis=0)
             done += batch
             advance_bar(batch)
+            leaves = sum(int(booster.written["values"]) for booster, _ in members)
+            size = BYTES_PER_LEAF * leaves * (1 if patience else recipe.trees / done)
+            require_memory(size, "So many trees", "Set fewer trees or bags, or lower max_depth.")
             if patience:
                 patience.observe(losses)
             in_time = int(batch * BATCH_SECONDS * len(bags) / (time.perf_counter() - started))

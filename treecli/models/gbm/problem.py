@@ -78,6 +78,7 @@ class Problem(NamedTuple):
             return scores.T
         return (scores * self.unit + self.base[0] + (0 if offset is None else offset)).T
 
+    @np.errstate(over="ignore")  # Huber's loss is in squared units
     def curves(self, part: str, means: Floats) -> dict[str, Floats]:
         """`means[round, measure]` as entries of the log."""
         loss, error = np.ascontiguousarray(means.T)
