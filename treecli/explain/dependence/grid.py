@@ -37,12 +37,13 @@ class Grid(NamedTuple):
         return np.where(np.isnan(values), pd.Index(self.values).get_indexer([np.nan])[0], points)
 
 
+@np.errstate(over="ignore")
 def cell_edges(rising: Floats) -> Floats:
     """Limits halfway between points, and as far again beyond the ends."""
     if len(rising) == 1:
         return rising + np.array([-0.5, 0.5])
     middles = rising[:-1] / 2 + rising[1:] / 2
-    return np.r_[2 * rising[0] - middles[0], middles, 2 * rising[-1] - middles[-1]]
+    return np.r_[rising[0] - (middles[0] - rising[0]), middles, rising[-1] + (rising[-1] - middles[-1])]
 
 
 def _numbers(values: Floats, size: int, tail: float) -> Floats:
