@@ -115,6 +115,11 @@ def many_levels():
 
 
 @case
+def oblivious_trees():
+    return treecli.fit(mixed_table(), "y", trees=30, growth="oblivious", max_depth=4), new_rows()
+
+
+@case
 def no_split():
     return treecli.fit(mixed_table(), "y", model="cart", cp=0.99), new_rows()
 

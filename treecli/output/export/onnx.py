@@ -22,7 +22,8 @@ def _encoded(graph: Graph, feature: Column, blanks: list[float]) -> Value:
     """[row, 1]"""
     value = feature.name
     if feature.levels:
-        spellings = level_spellings(feature)
+        trimmed = level_spellings(feature)  # ONNX cannot trim text
+        spellings = {form.format(word): code for word, code in trimmed.items() for form in ("{}", " {}", "{} ")}
         table = {"keys_strings": list(spellings), "values_int64s": list(spellings.values()), "default_int64": -1}
         value, blanks = graph("Cast", graph("LabelEncoder", value, domain="ai.onnx.ml", **table), to=DOUBLE), [-1.0]
     for blank in blanks if feature.kind in ("number", "category") else ():

@@ -75,10 +75,9 @@ def _sums(formula: Formula, conditions: Conditions) -> Layer:
     for tree, (weight, first) in enumerate(zip(trees.tree_weights, trees.tree_outputs, strict=True)):
         for part in range(trees.values.shape[1]):
             terms[first + part].append(Tree(conditions, tree, part, weight).expression())
-    return {
-        f"s{output}": chain(PLUS, own + [_line(line, output) for line in formula.lines])
-        for output, own in enumerate(terms)
-    }
+    sums = [chain(PLUS, own + [_line(line, output) for line in formula.lines]) for output, own in enumerate(terms)]
+    # DuckDB is slow to search a long sum for repeated parts, and does not look inside a CASE.
+    return {f"s{output}": f"CASE WHEN start IS NOT NULL THEN {total} END" for output, total in enumerate(sums)}
 
 
 def _median_layers(conditions: Conditions) -> list[Layer]:
@@ -161,6 +160,8 @@ def to_sql(formula: Formula, table: str = "data", keep: Sequence[str] = ()) -> s
     require_size(len(trees.nodes) * trees.values.shape[1], MOST_NODES, "SQL")
     conditions = Conditions(trees, formula.schema)
     layers = _then(_input_layers(formula, _used_columns(formula, trees)), conditions.rank_columns())
+    room = MOST_COLUMNS - len(layers[-1]) - len(keep)
+    layers = _then(layers, conditions.name_commonest(max(room, 0)))
     layers = _link(formula, layers + (_median_layers(conditions) if trees.by_median else [_sums(formula, conditions)]))
     query = _select([*layers, _results(formula, list(layers[-1]))], table, list(dict.fromkeys(keep)))
     if len(query) > LONG_QUERY:

@@ -9,11 +9,13 @@ import numpy as np
 
 from treecli.data.schema import Schema
 from treecli.output.export.sql_text import exact_number, number
-from treecli.trees.ensemble import AS_MISSING, Ensemble
+from treecli.trees.ensemble import AS_MISSING, Ensemble, leaf_mask
 
 DEEPEST_CASE = 6  # SQLite's parser has a small stack, which the query around a tree needs too
 MANY_LEVELS = 24
-MOST_RANK_COLUMNS = 500
+MOST_RANK_COLUMNS = 200
+MANY_USES = 8
+MOST_LOOKUP_CONDITIONS = 8
 SPLIT_FIELDS = ["feature", "threshold", "by_level", "slot"]
 
 
@@ -32,9 +34,17 @@ class Conditions:
         self.trees, self.level_counts = trees, schema.level_counts
         of_levels = trees.nodes[trees.nodes["by_level"]]
         uses = Counter(of_levels[self.level_counts[of_levels["feature"]] > MANY_LEVELS][["feature", "slot"]].tolist())
-        shared = [stretch for stretch, count in uses.most_common(MOST_RANK_COLUMNS) if count > 8]
+        shared = [stretch for stretch, count in uses.most_common(MOST_RANK_COLUMNS) if count > MANY_USES]
         self.ranked = {stretch: f"r{index}" for index, stretch in enumerate(shared)}
         self._test = cache(self._write_test)
+        self._named: dict[str, str] = {}
+
+    def name_commonest(self, most: int) -> dict[str, str]:
+        """Columns for the conditions that are met again and again, which from now on go by those names."""
+        splits = np.flatnonzero(~leaf_mask(self.trees.nodes)).tolist()
+        uses = Counter(self._written(index, True) for index in splits).most_common(most)
+        self._named = {condition: f"c{index}" for index, (condition, count) in enumerate(uses) if count > MANY_USES}
+        return {column: f"coalesce({condition}, FALSE)" for condition, column in self._named.items()}
 
     def _ranks(self, feature: int, slot: int) -> np.ndarray:
         return self.trees.level_ranks[slot : slot + self.level_counts[feature]]
@@ -62,13 +72,18 @@ class Conditions:
 
     def goes(self, index: int, right: bool) -> str:
         """True if a row at this node of the ensemble goes that way; otherwise false or NULL."""
+        if column := self._named.get(condition := self._written(index, True)):
+            return column if right else f"NOT {column}"
+        return condition if right else self._written(index, False)
+
+    def _written(self, index: int, right: bool) -> str:
         trees = self.trees
         threshold, feature, _, slot, _, missing_right, by_level = trees.nodes[index].item()
         tests = [self._test(Split(feature, threshold, by_level, slot * by_level), right)]
         if len(trees.surrogates):
             for each in trees.surrogates[trees.surrogate_starts[index] : trees.surrogate_starts[index + 1]]:
                 tests.append(self._test(Split(*each[SPLIT_FIELDS].item()), right != bool(each["flipped"])))
-        tests += ["1 = 1"] * (missing_right == right)
+        tests += ["TRUE"] * (missing_right == right)
         return f"coalesce({', '.join(tests)})" if len(tests) > 1 else tests[0]
 
 
@@ -83,7 +98,7 @@ class Tree:
         trees = conditions.trees
         self.conditions, self.root = conditions, int(trees.starts[tree])
         nodes = trees.nodes[self.root : trees.starts[tree + 1]]
-        is_leaf = np.isnan(nodes["threshold"])
+        is_leaf = leaf_mask(nodes)
         self.lefts: list[int] = nodes["left"].tolist()
         self.values: list[float] = (weight * trees.values[nodes["slot"] * is_leaf, part]).tolist()
         self.nesting = [0] * len(nodes)  # the CASEs needed below each node: none if all its leaves agree
@@ -94,7 +109,31 @@ class Tree:
             if most or self.values[left] != self.values[left + 1]:
                 self.nesting[index] = max(least + 1, most)
 
-    def expression(self, node: int = 0, depth: int = 1) -> str:
+    def expression(self) -> str:
+        splits = [node for node, nesting in enumerate(self.nesting) if nesting]
+        if len(splits) < 1 << MOST_LOOKUP_CONDITIONS:
+            conditions = {node: self.conditions.goes(self.root + node, True) for node in splits}
+            if 0 < len(set(conditions.values())) <= min(MOST_LOOKUP_CONDITIONS, len(splits) / 2):
+                return self._lookup(conditions)
+        return self._nested(0, 1)
+
+    def _lookup(self, conditions: dict[int, str]) -> str:
+        """A tree that asks the same few things all over, as an oblivious one does: they index a string of values."""
+        bits = {condition: 1 << place for place, condition in enumerate(dict.fromkeys(conditions.values()))}
+        values = []
+        for answers in range(1 << len(bits)):
+            node = 0
+            while node in conditions:
+                node = self.lefts[node] + bool(answers & bits[conditions[node]])
+            values.append(repr(self.values[node]))
+        width = max(map(len, values)) + 1
+        start = " + ".join(
+            f"CASE WHEN {condition} THEN {width * bit + (bit == 1)} ELSE {bit == 1:d} END"  # SQL counts from 1
+            for condition, bit in bits.items()
+        )
+        return f"CAST(substr('{''.join(value.ljust(width) for value in values)}', {start}, {width}) AS DOUBLE)"
+
+    def _nested(self, node: int, depth: int) -> str:
         if not self.nesting[node]:
             return number(self.values[node])
         return f"CASE {' '.join(self._cases(node, depth, []))} END"
@@ -102,10 +141,10 @@ class Tree:
     def _cases(self, node: int, depth: int, path: list[str]) -> Iterator[str]:
         while self.nesting[node]:
             left = self.lefts[node]
-            right = self.nesting[left + 1] < self.nesting[left]
+            right = self.nesting[left + 1] <= self.nesting[left]
             condition = self.conditions.goes(self.root + node, right)
             if depth < DEEPEST_CASE:
-                yield f"WHEN {condition} THEN {self.expression(left + right, depth + 1)}"
+                yield f"WHEN {condition} THEN {self._nested(left + right, depth + 1)}"
             else:
                 yield from self._cases(left + right, depth, [*path, condition])
             node = left + (not right)
