@@ -22,7 +22,7 @@ LIGHT = {
     "adaboost": {"trees": 10},
     "gbm": {"learning_rate": 0.3, "growth": "depthwise"},
     "ebm": {"bags": 2, "interactions": 0},
-    "bart": {"trees": 10, "burn": 30, "draws": 30, "chains": 1},
+    "bart": {"trees": 10, "burn": 30, "draws": 30, "chains": 1, "thin": 3},
 }
 
 
@@ -93,6 +93,27 @@ def test_noise_is_not_called_a_success(family, undrawn):
     frame = mixed_table(200).assign(y=np.random.default_rng(1).normal(size=200))
     verdict = treecli.report(fit(frame, family), frame, top=0).verdict
     assert not verdict.startswith("The model predicts y better") and "relies" not in verdict
+
+
+def test_a_slow_model_is_refitted_in_a_lighter_form_and_says_so(undrawn):
+    model = treecli.fit(frame := mixed_table(100), "y", model="bart", **LIGHT["bart"] | {"chains": 2})
+    assert "quicker form" in treecli.report(model, frame, top=0).verdict
+
+
+def test_a_tree_is_not_said_to_rely_on_a_surrogate(undrawn):
+    x = np.arange(200.0)
+    frame = pd.DataFrame({"x": x, "echo": x + np.random.default_rng(0).normal(0, 5, 200), "y": (x > 99) + 0.5})
+    model = fit(frame, task="regression")
+    assert treecli.importance(model)["importance"].min() > 0
+    assert "It relies most on x." in treecli.report(model, frame).verdict
+    assert [effect.names for effect in treecli.effects(model, frame)] == [["x"]]
+
+
+def test_worse_is_said_only_of_a_model_that_misleads(undrawn):
+    model, new = fit(mixed_table()), mixed_table(seed=1)
+    assert treecli.report(model, new.assign(y=-new["y"]), top=0).verdict.startswith("The model predicts y worse")
+    assert treecli.report(model, new.assign(y=1.0), top=0).verdict.startswith("These rows do not show")
+    assert treecli.report(fit(new, cp=0.99), new).verdict.startswith("These rows do not show")
 
 
 def test_groups_stay_together_when_refitting(undrawn):

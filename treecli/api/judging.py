@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from treecli.api.ranking import REPEATS, Options, refitting_folds, settled_config
 from treecli.api.runs import Run
@@ -70,7 +71,7 @@ def _within_a_fit(model: Model, data: Dataset, config: Config) -> Evidence | Non
     name = find_metric(data.schema.target).name
     if not math.isclose(scores[name], recorded.get(name, scores[name]), rel_tol=1e-6):
         return None  # the weights or the version have changed, so these are another model's predictions
-    return Evidence("inner", judged, measures.own_ranking(predictor, data.schema))
+    return Evidence("inner", judged, measures.own_ranking(predictor, data.schema, measures.direct_measure(predictor)))
 
 
 def _by_refits(bench: Bench, basis: Basis) -> Evidence:
@@ -104,6 +105,7 @@ def gather_evidence(run: Run, rows: Rows, is_given: bool) -> Evidence:
         found := _out_of_bag(model.predictor, data, config) or _within_a_fit(model, data, config)
     ):
         return found
-    bench = refitting_folds(config, rows)
+    quick = config if fairest == "cv" else replace(config, model=config.model.for_trial())
+    bench = refitting_folds(quick, rows)
     note(f"No rows were held out, so the model is refitted on {bench.size} folds.")
-    return _by_refits(bench, "folds")
+    return _by_refits(bench, "folds" if quick == config else "lighter")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import treecli
 from treecli.api.effects import TOP
 from treecli.api.judging import gather_evidence
 from treecli.api.runs import ModelSource, Run, open_run
@@ -79,4 +80,4 @@ def report(
     costs = error_costs(fitted.schema.target, fitted.config.cv.costs)
     standing = weigh_up(evidence.judged, fitted.predictor.link, fitted.cutoff, costs)
     columns, origin = schema_table(fitted.schema).drop(columns="levels"), _origin(run, data, rows, evidence.basis)
-    return compose(Findings(fitted, evidence, standing, effects, worst, columns, origin))
+    return compose(Findings(fitted, evidence, standing, effects, worst, columns, origin), treecli.__version__)

@@ -56,6 +56,12 @@ def worsening(metric: Metric) -> str:
     return f"{'fall' if metric.higher_is_better else 'rise'} in {metric.name}"
 
 
+def direct_measure(predictor: Predictor) -> str | None:
+    """The own measure to pick columns by: one that gives no credit to surrogates, which move no complete row."""
+    measures = predictor.importances()
+    return "primary" if "primary" in measures else next(iter(measures), None)
+
+
 def own_ranking(predictor: Predictor, schema: Schema, measure: str | None = None) -> Ranking:
     measures = predictor.importances()
     if not measures:

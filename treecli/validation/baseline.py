@@ -23,7 +23,7 @@ class Standing(NamedTuple):
     assessment: Assessment
     baseline: dict[str, float]  # by metric: the score of the guess that does best by it
     ranges: dict[str, tuple[float, float]]  # by metric: 95% limits, from resampling the rows
-    advantage: tuple[float, float] | None  # 95% limits of how much less the loss is than the guess's
+    advantage: tuple[float, float] | None  # 95% limits of the share of the guess's loss that the model saves
 
 
 def deciding_metric(target: Target) -> Metric:
@@ -74,7 +74,7 @@ def weigh_up(judged: Predicted, link: Link, cutoff: float | None, costs: Costs |
     data, predicted = judged
     target, guesses, unit = data.schema.target, _guesses(judged, link), units(data)
     assessment, baseline = assess("test", data, predicted, cutoff, costs), _baseline(judged, guesses, costs)
-    if unit.max() + 1 < FEWEST_UNITS:
+    if unit.max() + 1 < FEWEST_UNITS or not np.ptp(data.y):
         return Standing(assessment, baseline, {}, None)
     deciding = deciding_metric(target)
     guess, random = _best_guess(deciding, judged, guesses), generator(0, "resampled rows")
@@ -85,5 +85,5 @@ def weigh_up(judged: Predicted, link: Link, cutoff: float | None, costs: Costs |
         checkpoint()
         weight = data.weight * random.exponential(size=unit.max() + 1)[unit]
         scores.append(leading.compute(data.y, chosen, weight))
-        gains.append(deciding.loss(data.y, guess, weight) - deciding.loss(data.y, predicted, weight))
+        gains.append(1 - deciding.loss(data.y, predicted, weight) / (deciding.loss(data.y, guess, weight) or np.nan))
     return Standing(assessment, baseline, {leading.name: _limits(scores)}, _limits(gains))

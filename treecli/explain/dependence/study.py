@@ -13,6 +13,7 @@ from treecli.explain.dependence.clusters import cluster_curves
 from treecli.explain.dependence.effect import BAND_LEVEL, Effect
 from treecli.explain.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid
 from treecli.explain.dependence.partial import Dependence, partial_dependence
+from treecli.explain.importance import direct_measure
 from treecli.models.base import Posterior, Predictor, TreePredictor
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import warn
@@ -64,7 +65,7 @@ class Request:
 
 def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int]:
     """The columns that rank highest by the model's own measure, short of those that it does not use."""
-    measure = next(iter(predictor.importances().values()), np.ones(len(rows.x)))
+    measure = predictor.importances().get(direct_measure(predictor) or "", np.ones(len(rows.x)))
     ranked = [int(at) for at in np.argsort(-measure, kind="stable") if np.isfinite(rows.x[at]).any()]
     return ([at for at in ranked if measure[at] > 0] or ranked or [0])[:count]
 

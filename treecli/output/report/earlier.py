@@ -41,7 +41,7 @@ def _tuning(trials: pd.DataFrame, model: Model) -> Earlier | None:
     searched = [name for name in trials.columns[2:] if name not in TRIAL_FIGURES and hasattr(parameters, name)]
     chosen = [f"{name} {text}" for name in searched if (text := spelled(getattr(parameters, name)))]
     summary = f"The search ran {counted(trials['trial'].nunique(), 'trial')} over {listing(searched)}. "
-    summary += f"The model uses {', '.join(chosen)}." if chosen else "The model keeps its default settings."
+    summary += f"The model uses {', '.join(chosen)}." if chosen else "It kept the default settings."
     complete = trials[trials["state"] == "complete"].drop(columns=["state", "folds", "seconds"])
     best = complete.sort_values(metric.name, ascending=not metric.higher_is_better, kind="stable")
     return Earlier(summary, from_frame(best.head(SHOWN_TRIALS).dropna(axis="columns", how="all")))

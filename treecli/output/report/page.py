@@ -9,11 +9,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import treecli
+from treecli.explain.dependence.effect import Effect
 from treecli.output.plots.canvas import save_figure
 from treecli.output.plots.dependence import curve_figure
 from treecli.output.plots.diagnostics import diagnostics
@@ -27,6 +28,7 @@ from treecli.runtime.files import atomic_write
 from treecli.validation.calibration import Predicted
 
 MOST_BARS = 15
+MOST_CURVES = 5
 HALF_PAGE = 0.76  # of a figure's usual width
 SHORT_TITLE = 58  # characters that fit that
 CAPTIONS = {
@@ -83,6 +85,14 @@ def _narrowed(figure: Figure) -> Figure:
     return figure
 
 
+def _effect(effect: Effect) -> Picture:
+    """Of many classes, those that the column moves most."""
+    moved = sorted(effect.outputs, key=lambda output: -np.ptp(effect.first.mean[:, output]))
+    which = f" The {MOST_CURVES} classes that move most are drawn." if len(moved) > MOST_CURVES else ""
+    figure = curve_figure(effect, sorted(moved[:MOST_CURVES]))
+    return _picture(_narrowed(figure), wording.effect_sentence(effect) + which)
+
+
 def _in_own_units(judged: Predicted) -> Predicted:
     """Few readers think in logarithms."""
     data, target = judged.data, judged.data.schema.target
@@ -96,9 +106,7 @@ def _pictures(findings: Findings) -> dict[str, Any]:
     return {
         "diagnostics": _captioned(diagnostics(model, *_in_own_units(judged))),
         "importance": _picture(bars, f"Importance by {ranking.method}, measured on {ranking.basis}."),
-        "effects": [
-            _picture(_narrowed(curve_figure(each)), wording.effect_sentence(each)) for each in findings.effects
-        ],
+        "effects": [_effect(effect) for effect in findings.effects],
         "fitting": _captioned(pictures(model, terms=False)),
     }
 
@@ -112,14 +120,15 @@ def _render(**context: Any) -> str:
         autoescape=True, undefined=StrictUndefined, finalize=_without_controls, trim_blocks=True, lstrip_blocks=True
     )
     template, style = ((files(__package__) / name).read_text("utf-8") for name in ("page.html", "page.css"))
-    return environment.from_string(template).render(style=Markup(style), version=treecli.__version__, **context)
+    return environment.from_string(template).render(style=Markup(style), **context)
 
 
-def compose(findings: Findings) -> Report:
+def compose(findings: Findings, version: str) -> Report:
     model, verdict = findings.model, wording.verdict(findings)
     page = _render(
         target=model.schema.target,
         family=model.family,
+        version=version,
         verdict=verdict,
         precision=wording.precision_of(findings),
         scores=tables.score_table(findings),

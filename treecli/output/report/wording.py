@@ -17,6 +17,7 @@ Grade = Literal["better", "unclear", "worse"]
 FEW_ROWS = 100
 FEWEST_AT_A_LEVEL = 10
 NEARLY_PERFECT = 0.999  # of R² or AUC
+HINDSIGHT = 0.02  # the guess is made from the judged rows, so a model that learnt nothing falls just short of it
 USUAL = 0.9
 LEADING_COLUMNS = 3
 
@@ -35,6 +36,8 @@ BASES: dict[Basis, str] = {
     "guided the fit, such as when to stop, which can flatter it slightly.",
     "folds": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
     "that did not see it.",
+    "lighter": "Measured by cross-validation on {rows}: each is predicted by a refit that did not see it. The refits "
+    "are of a quicker form than the model, which may do a little better.",
 }
 
 
@@ -69,7 +72,7 @@ def amount(value: float, target: Target, digits: int = 3) -> str:
 
 def _grade(findings: Findings) -> Grade:
     low, high = findings.standing.advantage or (0, 0)
-    return "better" if low > 0 else "worse" if high < 0 else "unclear"
+    return "better" if low > 0 else "worse" if high < -HINDSIGHT else "unclear"
 
 
 def _saving(findings: Findings) -> str:
@@ -154,6 +157,7 @@ def _cautions(findings: Findings) -> list[str]:
     answered = set(choose_class(predicted, model.cutoff)) if target.classes else set()
     never = [f"“{name}”" for code, name in enumerate(target.classes) if code not in answered and code in data.y]
     conditions = {
+        f"{target.name} is the same in all these rows, so no model could beat the guess.": not np.ptp(data.y),
         f"With only {counted(len(data), 'row')} to judge by, these figures are rough.": len(data) < FEW_ROWS,
         "The fit is nearly perfect. Check that no column gives the answer away, and that all are known at the "
         "time of predicting.": scores["auc" if target.classes else "r2"] >= NEARLY_PERFECT,
@@ -206,10 +210,9 @@ def effect_sentence(effect: Effect) -> str:
     what = f"chance of “{target.classes[output]}”" if target.classes else "prediction"
     if not np.ptp(curve):
         return f"The average {what} does not move with {grid.column.name}."
+    heights = [percent(height) if target.classes else amount(height, target) for height in curve]
     low, high = (
-        f"{percent(curve[at]) if target.classes else amount(curve[at], target)} where {name} is "
-        f"{value_label(grid.column, values[at])}"
-        for at, name in ((curve.argmin(), grid.column.name), (curve.argmax(), "it"))
+        f"{heights[at]} (at {value_label(grid.column, values[at])})" for at in (curve.argmin(), curve.argmax())
     )
     rare = ", rare levels aside" if len(points) < len(grid.values) else ""
-    return f"The average {what} ranges from {low} to {high}{rare}."
+    return f"With {grid.column.name}, the average {what} ranges from {low} to {high}{rare}."
