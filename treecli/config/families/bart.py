@@ -28,12 +28,12 @@ class Schedule(NamedTuple):
     draws: int
     thin: int
 
-    def for_trial(self) -> "Bart":
-        return replace(self, chains=1, burn=min(self.burn, 300), draws=min(self.kept_draws, 100), thin=3)
-
     @property
     def sweeps(self) -> int:
         return self.burn + self.draws * self.thin
+
+
+TRIAL_SCHEDULE = Schedule(burn=300, draws=100, thin=3)
 
 
 class Bart(Parameters, frozen=True):
@@ -87,6 +87,11 @@ class Bart(Parameters, frozen=True):
     min_leaf: Annotated[Count, about("Least rows in a leaf.")] = 1
     max_leaves: Annotated[LeafCount, about("Most leaves in a tree.")] = 128
     max_bins: Annotated[ByteBins, about("Most bins for a numeric column; splits fall between bins.")] = 255
+
+    def for_trial(self) -> "Bart":
+        """One short chain."""
+        burn, draws, thin = map(min, self.schedule(rows=1), TRIAL_SCHEDULE)
+        return replace(self, chains=1, burn=burn, draws=draws, thin=thin)
 
     def schedule(self, rows: int) -> Schedule:
         """Sweeps of a small table cost little, so by default it gets more of them."""
