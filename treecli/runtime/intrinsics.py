@@ -42,6 +42,14 @@ def lowest_set_bit(_typing: Any, word: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
 def multiply_add(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """`left * right + addend`, rounded only once."""
 

@@ -17,7 +17,7 @@ from treecli.explain.contributions.quadrature import (
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import run_blocks, thread_count
 from treecli.runtime.progress import task
-from treecli.runtime.vectors import WIDTH
+from treecli.runtime.vectors import WIDTH, aligned_zeros
 from treecli.trees.ensemble import Ensemble
 
 MOST_BLOCKS = 8  # of lanes that share one listing of a tree
@@ -33,13 +33,6 @@ def _rules(most: int) -> Rules:
     return rules
 
 
-def _aligned(*shape: int) -> Floats:
-    """Ones, starting on a cache line: a vector that straddles two takes twice as long to load."""
-    room = np.ones(int(np.prod(shape)) + WIDTH)
-    start = -room.ctypes.data // room.itemsize % WIDTH
-    return room[start : start + len(room) - WIDTH].reshape(shape)
-
-
 def _scratch(nodes: int, depths: int, points: int) -> tuple[Listing, Stack]:
     listing = Listing(
         edges=np.empty(nodes, dtype=EDGE),
@@ -49,7 +42,9 @@ def _scratch(nodes: int, depths: int, points: int) -> tuple[Listing, Stack]:
         path=np.zeros(depths, dtype=np.int64),
         distinct=np.zeros(depths, dtype=np.int64),
     )
-    return listing, Stack(*_aligned(2, depths, LANES), *_aligned(2, depths, GROUPS * points, WIDTH))
+    by_lane, by_point = aligned_zeros((2, depths, LANES)), aligned_zeros((2, depths, GROUPS * points, WIDTH))
+    by_lane[:] = by_point[:] = 1
+    return listing, Stack(*by_lane, *by_point)
 
 
 def _work(trees: Ensemble, outputs: Ints) -> Ints:
@@ -62,7 +57,7 @@ def _work(trees: Ensemble, outputs: Ints) -> Ints:
 def _in_lanes(x: Floats) -> Floats:
     """[block, column, lane]. The last row fills the last block: any other filler might be no level's code."""
     blocks = -(-x.shape[1] // LANES)
-    lanes = _aligned(blocks, len(x), LANES)
+    lanes = aligned_zeros((blocks, len(x), LANES))
     lanes[:] = x.take(np.arange(blocks * LANES), axis=1, mode="clip").reshape(len(x), blocks, LANES).swapaxes(0, 1)
     return lanes
 
@@ -86,8 +81,7 @@ def tree_shap(trees: Ensemble, x: Floats, outputs: Ints) -> Floats:
     def explain(start: int, stop: int) -> None:
         lanes = _in_lanes(x[:, start:stop])
         scratch = _scratch(sizes.max(initial=1), depths, rules.points.shape[1])
-        values = _aligned(len(outputs), *lanes.shape)
-        values[:] = 0
+        values = aligned_zeros((len(outputs), *lanes.shape))
         for some in calls:
             add_shapley_values(trees, some, rules, lanes, scratch, values)
             advance((stop - start) / len(calls))

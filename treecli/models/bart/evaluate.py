@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from treecli.models.bart.blocks import filled, plus, store, where
+from treecli.models.bart.blocks import filled, store
 from treecli.models.bart.draws import Draws, Sums
 from treecli.models.bart.rules import divide
 from treecli.runtime.arrays import Bools, Bytes, Floats, Words
 from treecli.runtime.kernel import kernel
+from treecli.runtime.vectors import where
 
 MOST_NODES = 256
 
@@ -38,5 +39,5 @@ def add_leaves(sums: Sums, leaf_masks: Words, results: Floats) -> None:
         for which in range(len(results)):
             block = filled(0.0)
             for term in range(np.uint64(sums.starts[which]), np.uint64(sums.starts[which + 1])):
-                block = where(masks[np.uint32(sums.leaves[term])], plus(block, filled(sums.values[term])), block)
+                block = where(masks[np.uint32(sums.leaves[term])], block + filled(sums.values[term]), block)
             store(results[which], word, block)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.models.bart.blocks import among, at_least, count_bits, load
+from treecli.models.bart.blocks import among, at_least, load
 from treecli.runtime.arrays import Bools, Bytes, Ints, Words
+from treecli.runtime.intrinsics import count_bits
 from treecli.runtime.kernel import helper, inline
 from treecli.runtime.random import below, uniform
 

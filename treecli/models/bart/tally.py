@@ -2,27 +2,29 @@
 
 import numpy as np
 
-from treecli.models.bart.blocks import count_bits, filled, load, plus, store, times, total, where
+from treecli.models.bart.blocks import filled, load, store
 from treecli.models.bart.rules import divide
 from treecli.models.bart.state import Chain, Node, Rows, Tree
 from treecli.runtime.arrays import Bools, Floats32, Words
+from treecli.runtime.intrinsics import count_bits
 from treecli.runtime.kernel import helper, inline
+from treecli.runtime.vectors import total, where
 
 
 @helper
 def _sum_within(mask: Words, values: Floats32) -> float:
     sums = filled(np.float32(0))
     for word in range(np.uint64(len(mask))):
-        sums = where(mask[word], plus(sums, load(values, word)), sums)
-    return total(sums)
+        sums = where(mask[word], sums + load(values, word), sums)
+    return np.float64(total(sums))
 
 
 @helper
 def _weighted_sum_within(mask: Words, values: Floats32, weight: Floats32) -> float:
     sums = filled(np.float32(0))
     for word in range(np.uint64(len(mask))):
-        sums = where(mask[word], plus(sums, times(load(values, word), load(weight, word))), sums)
-    return total(sums)
+        sums = where(mask[word], sums + load(values, word) * load(weight, word), sums)
+    return np.float64(total(sums))
 
 
 @helper
@@ -79,7 +81,7 @@ def exchange(leaving: Tree, entering: Tree, chain: Chain, masks: Words) -> None:
             taken = where(masks[np.uint32(chosen[leaf]), word], filled(values[leaf]), taken)
         for leaf in range(middle + one, end):
             given = where(masks[np.uint32(chosen[leaf]), word], filled(values[leaf]), given)
-        store(residual, word, plus(load(residual, word), plus(taken, given)))
+        store(residual, word, load(residual, word) + (taken + given))
 
 
 @inline

@@ -2,77 +2,53 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from treecli.runtime.intrinsics import INT32, item_pointer
+from treecli.runtime.arrays import Floats, Floats32, Index
+from treecli.runtime.intrinsics import INT32
+from treecli.runtime.kernel import inline
+from treecli.runtime.vector_type import VectorType, loader, repeat, storer
+from treecli.runtime.vectors import total, where
 
 LANES = 8
-SINGLES = ir.VectorType(ir.FloatType(), LANES)
-DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-INDICES = ir.VectorType(INT32, LANES)
 LEAST_SHARE = 1e-20  # keeps products clear of subnormal numbers, which are slow
 
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, first: int, vector: Any) -> Any:
-    """Of the lanes that start in array `arguments[first]` at the flat index that follows it."""
-    pair = types.void(*signature.args[first : first + 2])
-    return builder.bitcast(item_pointer(context, builder, pair, arguments[first : first + 2]), vector.as_pointer())
-
-
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(INDICES, lanes))
-
-
-def _repeat(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(empty, value, INT32(0)), [0] * LANES)
+_load, _load_doubles, _store = loader(LANES, 1), loader(LANES, 1, types.float64), storer(1)
 
 
 @intrinsic
-def multiply_lanes(_typing: Any, shares: Any, at: Any, factors: Any, factors_at: Any) -> Any:
-    """Multiply eight shares by eight factors in place, and return their sum."""
-
+def _only_lane(_typing: Any, lane: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target, source = (_address(context, builder, signature, arguments, first, SINGLES) for first in (0, 2))
-        total = builder.fmul(builder.load(target, align=4), builder.load(source, align=4))
-        builder.store(total, target, align=4)
-        for stride in (4, 2, 1):
-            total = builder.fadd(total, _shuffle(builder, total, [lane ^ stride for lane in range(LANES)]))
-        return builder.extract_element(total, INT32(0))
+        every = ir.VectorType(INT32, LANES)(list(range(LANES)))
+        return builder.icmp_signed("==", repeat(builder, arguments[0], LANES), every)
 
-    return types.float32(shares, at, factors, factors_at), generate
+    return VectorType(types.boolean, LANES)(types.int32), generate
 
 
-@intrinsic
-def scale_lanes(_typing: Any, shares: Any, at: Any, scale: Any) -> Any:
+@inline
+def multiply_lanes(shares: Floats32, at: Index, factors: Floats32, factors_at: Index) -> float:
+    """Multiply eight shares by eight factors in place, and return their sum."""
+    products = _load(shares, at) * _load(factors, factors_at)
+    _store(shares, at, products)
+    return total(products)
+
+
+@inline
+def scale_lanes(shares: Floats32, at: Index, scale: float) -> None:
     """Multiply eight shares by one number in place."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = _address(context, builder, signature, arguments, 0, SINGLES)
-        scaled = builder.fmul(builder.load(target, align=4), _repeat(builder, arguments[2]))
-        builder.store(builder.fadd(scaled, ir.Constant(SINGLES, [LEAST_SHARE] * LANES)), target, align=4)
-
-    return types.void(shares, at, types.float32), generate
+    _store(shares, at, _load(shares, at) * scale + LEAST_SHARE)
 
 
-@intrinsic
-def add_lanes(_typing: Any, shares: Any, at: Any, sums: Any, sums_at: Any, label: Any, weight: Any) -> Any:
+@inline
+def add_lanes(shares: Floats32, at: Index, sums: Floats, sums_at: Index, label: Index, weight: float) -> None:
     """Add eight classes' gradients to `sums`, and their hessians to the eight sums after those.
 
     `label` is the lane of the row's own class, if that is among them.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source = _address(context, builder, signature, arguments, 0, SINGLES)
-        gradients = _address(context, builder, signature, arguments, 2, DOUBLES)
-        share, weights = builder.fpext(builder.load(source, align=4), DOUBLES), _repeat(builder, arguments[5])
-        is_own = builder.icmp_signed("==", _repeat(builder, arguments[4]), ir.Constant(INDICES, list(range(LANES))))
-        expected = builder.fmul(share, weights)
-        gradient = builder.fsub(builder.select(is_own, weights, ir.Constant(DOUBLES, None)), expected)
-        hessian = builder.fsub(expected, builder.fmul(expected, share))
-        for target, value in ((gradients, gradient), (builder.gep(gradients, [INT32(1)]), hessian)):
-            builder.store(builder.fadd(builder.load(target, align=8), value), target, align=8)
-
-    return types.void(shares, at, sums, sums_at, types.int32, types.float64), generate
+    share, hessians_at = _load_doubles(shares, at), np.int64(sums_at) + LANES
+    expected = share * weight
+    _store(sums, sums_at, _load(sums, sums_at) + (where(_only_lane(label), weight, 0.0) - expected))
+    _store(sums, hessians_at, _load(sums, hessians_at) + (expected - expected * share))
