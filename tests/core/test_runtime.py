@@ -3,8 +3,9 @@ import threading
 import numpy as np
 import pytest
 
+from treecli.models.bart.variates import normal
 from treecli.runtime.executor import checkpoint, run_parallel, use_threads
-from treecli.runtime.random import below, derive_seed, normal, stream, uniform
+from treecli.runtime.random import below, derive_seed, stream, uniform
 
 
 def test_nested_work_keeps_its_order_and_its_thread_limit():

@@ -30,6 +30,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.y)
 
+    def offset_or_zeros(self) -> Floats:
+        return np.zeros(len(self)) if self.offset is None else self.offset
+
+    def class_shares(self) -> Floats:
+        """[class]: its share of the rows' weight."""
+        return np.bincount(self.y.astype(np.int64), self.weight, self.schema.class_count) / self.weight.sum()
+
     def take(self, rows: Ints) -> "Dataset":
         arrays = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         taken: dict[str, Any] = {

@@ -72,11 +72,6 @@ class NameIndex:
         return found[0]
 
 
-def find_name(wanted: str, names: Sequence[str], what: str = "column") -> int:
-    """The position of the name that a user means, or an error that suggests one."""
-    return NameIndex(names).find(wanted, what)
-
-
 class LevelIndex:
     """Finds the level or class that a cell means: as written, else the only one that it could be."""
 

@@ -154,7 +154,7 @@ def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training, pa
 
 
 def _warn_of_shift(data: Dataset, predicted: Floats) -> None:
-    rates = np.bincount(data.y.astype(np.int64), data.weight) / data.weight.sum()
+    rates = data.class_shares()
     rarest, known = int(np.argmin(np.where(rates > 0, rates, np.inf))), ~np.isnan(predicted[:, 0])
     mean = np.average(predicted[known, rarest], weights=data.weight[known])
     warn(

@@ -1,7 +1,5 @@
 """What the families that fit one tree share: its own cross-validation, and a log of one round."""
 
-import math
-
 import numpy as np
 
 from treecli.data.splits import Split, make_folds, most_folds
@@ -12,12 +10,6 @@ from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
 from treecli.trees.checks import require
 from treecli.trees.ensemble import Ensemble
-
-
-def unit_of(values: Floats) -> float:
-    """Dividing by this brings the values to about 1, so that their squares stay within range. It is a power of
-    two, so no rounding changes."""
-    return math.ldexp(1.0, math.frexp(np.abs(values).max())[1] - 1)
 
 
 def require_same(stored: Ensemble, derived: Ensemble) -> None:

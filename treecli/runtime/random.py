@@ -1,7 +1,6 @@
 """Random streams keyed by what they are for, so that results do not depend on who draws first."""
 
 import hashlib
-import math
 
 import numpy as np
 
@@ -57,8 +56,3 @@ def uniform(state: Words) -> float:
 def below(state: Words, limit: int) -> int:
     """A whole number from 0 to `limit` - 1, for a limit under 2³²."""
     return int(np.int64(((next_bits(state) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)))
-
-
-@inline
-def normal(state: Words) -> float:
-    return math.sqrt(-2.0 * math.log(uniform(state))) * math.cos(2.0 * math.pi * uniform(state))

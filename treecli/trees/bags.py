@@ -8,6 +8,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.splits import units
 from treecli.runtime.arrays import Ints, Words
 from treecli.runtime.kernel import kernel
+from treecli.runtime.layout import starts_of
 from treecli.runtime.random import below, derive_seed
 
 
@@ -67,7 +68,7 @@ class Bags:
         sizes = np.bincount(urn)
         sizes = sizes[sizes > 0]
         draws = max(round(sampling.share * int(sizes.min())), 1)
-        self.urns = Urns(np.argsort(urn, kind="stable"), np.append(0, np.cumsum(sizes)), draws, sampling.replace)
+        self.urns = Urns(np.argsort(urn, kind="stable"), starts_of(sizes), draws, sampling.replace)
         self.unit = None if data.group is None and data.time is None else unit
         self.seed = sampling.seed
 

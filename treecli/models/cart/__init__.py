@@ -12,12 +12,13 @@ from treecli.models.base import Fit, Training
 from treecli.models.cart import pruning
 from treecli.models.cart.growth import Grown, Job, Problem, grow, make_problem, root_risk
 from treecli.models.cart.predictor import CartTree, make_predictor
-from treecli.models.cart.tree import finish, node_values, stretches
+from treecli.models.cart.tree import finish, node_values
 from treecli.models.outline import row_by_rule
 from treecli.models.single_tree import single_fit, xval_folds
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
+from treecli.runtime.layout import stretches
 from treecli.runtime.progress import note, warn
 
 PREDICTOR = CartTree

@@ -11,9 +11,10 @@ from treecli.models.cart import records
 from treecli.models.cart.kernels import FINISHED, Workspace, advance, has_room, select_rows
 from treecli.models.cart.records import Contest, Growing, Levels, Lists, Rows, Rules, Scan, Table
 from treecli.models.cart.subsets import MOST_ENUMERATED_LEVELS
-from treecli.models.single_tree import unit_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import checkpoint, run_parallel
+from treecli.runtime.layout import starts_of
+from treecli.runtime.scaling import unit_of
 
 CRITERIA = {
     "squared": records.SQUARED,
@@ -65,7 +66,7 @@ def _sort_columns(data: Dataset) -> Rows:
 def make_problem(data: Dataset, parameters: Cart) -> Problem:
     classes = data.schema.class_count
     y_unit, weight_unit = 1.0 if classes else unit_of(data.y), unit_of(data.weight)
-    table = Table(data.x, data.y / y_unit, np.cumsum([0, *data.schema.level_counts]))
+    table = Table(data.x, data.y / y_unit, starts_of(data.schema.level_counts))
     ordered = data.derived("column orders", lambda: _sort_columns(data))
     return Problem(table, ordered, data.weight / weight_unit, classes, y_unit, weight_unit, parameters)
 

@@ -10,6 +10,7 @@ from treecli.models.cart.pruning import surviving
 from treecli.models.cart.records import Growing, Splits
 from treecli.models.outline import tidy_thresholds
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.layout import starts_of, stretches
 from treecli.trees.ensemble import NODE, SURROGATE, Ensemble, Ranks, make_ensemble
 
 TREE_NODE = np.dtype(
@@ -27,11 +28,6 @@ class Tree(NamedTuple):
     values: Floats  # [node, output]
     splits: Splits  # for each inner node: its own, its competitors, its surrogates
     ranks: Ranks
-
-
-def stretches(starts: Ints, lengths: Ints) -> Ints:
-    """The positions in each of several stretches, one stretch after another."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
 def node_values(tree: Growing, problem: Problem) -> Floats:
@@ -107,4 +103,4 @@ def as_ensemble(tree: Tree) -> Ensemble:
     if not tree.nodes["surrogates"].any():
         return trees
     surrogates = tree.splits[list(SURROGATE.names or ())][surrogate_positions(tree.nodes)].astype(SURROGATE)
-    return trees._replace(surrogates=surrogates, surrogate_starts=np.append(0, np.cumsum(tree.nodes["surrogates"])))
+    return trees._replace(surrogates=surrogates, surrogate_starts=starts_of(tree.nodes["surrogates"]))

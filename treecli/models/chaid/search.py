@@ -9,8 +9,8 @@ from treecli.config.families.chaid import Chaid
 from treecli.data.binning import MISSING_BIN, Bins, bins_of
 from treecli.data.dataset import Dataset
 from treecli.models.chaid.merging import WEIGHT, Kind, Rules, Sample, Scratch, merge_levels, score_columns, tally_levels
-from treecli.models.single_tree import unit_of
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.scaling import unit_of
 
 MOST_LEVELS = 101  # merging takes the cube of this; it covers the most bins of a number and its missing values
 SAME_LOG_P = 1e-9

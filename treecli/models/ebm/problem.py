@@ -71,7 +71,7 @@ def pose(data: Dataset, watched: Dataset | None) -> Problem:
     tables = [data] if watched is None else [data, watched]
     y = np.concatenate([table.y for table in tables])
     weight = np.concatenate([_of_mean_one(table.weight) for table in tables])
-    offset = np.concatenate([np.zeros(len(table)) if table.offset is None else table.offset for table in tables])
+    offset = np.concatenate([table.offset_or_zeros() for table in tables])
     if classes := data.schema.class_count:
         link: Link = "logit" if classes == 2 else "softmax"
         return Problem(link, 1 if classes == 2 else classes, len(data), y, weight, offset, 0.0, 1.0)

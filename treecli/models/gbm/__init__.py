@@ -45,7 +45,7 @@ def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:
 
 
 def _warn_of_shift(data: Dataset, fit: Fit) -> None:
-    shares = np.bincount(data.y.astype(np.int64), data.weight, data.schema.class_count) / data.weight.sum()
+    shares = data.class_shares()
     predicted = fit.predictor.predict(data.x, data.offset) if fit.fitted is None else fit.fitted
     means = np.average(predicted, axis=0, weights=data.weight)
     most = int(np.argmax(means - shares))

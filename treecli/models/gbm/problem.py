@@ -23,6 +23,7 @@ from treecli.models.gbm.losses import (
 from treecli.models.links import Link, apply_link
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.scaling import unit_of
 
 LEAST_SHARE = 1e-6  # of a class that the rows happen not to hold
 FAR_OUT = 100  # times the span of the middle 98% of targets
@@ -58,7 +59,7 @@ class Problem(NamedTuple):
 
     def rows(self, data: Dataset) -> Rows:
         """The rows at the starting score, with gradients yet to be filled."""
-        start = self.base[:, None] + (np.zeros(len(data)) if data.offset is None else data.offset)
+        start = self.base[:, None] + data.offset_or_zeros()
         y, scores = data.y, start
         if self.loss.link == "identity":
             y, scores = (y - start[0]) / self.unit, np.zeros_like(start)
@@ -118,7 +119,7 @@ def _steady_mean(values: Floats, weight: Floats) -> float:
 
 
 def _best_constant(data: Dataset, loss: Loss) -> Floats:
-    offset = np.zeros(len(data)) if data.offset is None else data.offset
+    offset = data.offset_or_zeros()
     if loss.link == "identity":
         rest, share = data.y - offset, loss.shape if loss.kind == QUANTILE else 0.5
         return np.array(
@@ -127,7 +128,7 @@ def _best_constant(data: Dataset, loss: Loss) -> Floats:
     if loss.link == "log":
         exposure = apply_link("log", np.outer([1 - loss.shape, 2 - loss.shape], offset)) * data.weight
         return np.log([max((exposure[0] * data.y).sum() / exposure[1].sum(), 1e-30)])
-    shares = np.bincount(data.y.astype(np.int64), data.weight, data.schema.class_count) / data.weight.sum()
+    shares = data.class_shares()
     logs = np.log(np.maximum(shares, LEAST_SHARE))
     if loss.link == "softmax":
         return logs - logs.mean()
@@ -157,7 +158,7 @@ def pose_problem(data: Dataset, parameters: Gbm) -> Problem:
     if loss.link != "identity":
         return Problem(loss, Objective(loss.kind, loss.shape), base, 1.0)
     misses = np.abs(data.y - base[0] - (0 if data.offset is None else data.offset))
-    unit, shape = math.ldexp(0.5, math.frexp(misses.max())[1]), loss.shape
+    unit, shape = unit_of(misses), loss.shape
     if loss.kind == HUBER:
         deviation = _quantile(misses, data.weight, 0.5) / 0.6745 or float(misses.mean()) or unit
         shape = (parameters.huber_delta or 1.345 * deviation) / unit

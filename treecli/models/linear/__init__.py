@@ -11,6 +11,7 @@ from treecli.models.linear.solver import Problem, solve
 from treecli.models.links import Link
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.layout import starts_of
 from treecli.runtime.limits import require_memory
 
 PREDICTOR = LinearPredictor
@@ -19,7 +20,7 @@ WORKING_COPIES = 10  # of the scores and of the coefficients, in the solver
 
 def _coefficients(data: Dataset, design: Design, link: Link, weight: Floats, l2: float) -> Floats:
     penalty = np.where(np.arange(design.size) > 0, l2, 0.0)
-    offset = np.zeros(len(data)) if data.offset is None else data.offset
+    offset = data.offset_or_zeros()
     if link != "identity":
         classes = np.arange(link == "logit", data.schema.class_count)
         return solve(Problem(design, link, (data.y == classes[:, None]) * 1.0, weight, offset, penalty))
@@ -33,7 +34,7 @@ def _coefficients(data: Dataset, design: Design, link: Link, weight: Floats, l2:
 
 def as_predictor(data: Dataset, design: Design, link: Link, coefficients: Floats) -> LinearPredictor:
     counts, by_position = data.schema.level_counts, coefficients.T
-    starts = np.append(0, np.cumsum(np.maximum(counts, 1) + 1))
+    starts = starts_of(np.maximum(counts, 1) + 1)
     slopes, effects = np.zeros((len(counts), len(coefficients))), np.zeros((starts[-1], len(coefficients)))
     slopes[design.numbers] = by_position[1 : 1 + len(design.numbers)]
     effects[starts[design.gappy] + 1] = by_position[1 + len(design.numbers) : len(design.dense)]

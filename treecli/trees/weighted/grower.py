@@ -10,6 +10,8 @@ from treecli.data.binning import bin_columns
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Floats, Words
 from treecli.runtime.executor import checkpoint
+from treecli.runtime.layout import starts_of
+from treecli.runtime.scaling import unit_of
 from treecli.runtime.vectors import WIDTH, aligned_zeros
 from treecli.trees.ensemble import NODE, Ensemble, make_ensemble
 from treecli.trees.weighted.growth import grow
@@ -49,9 +51,9 @@ def _prepare(data: Dataset, max_bins: int) -> Prepared:
     level_counts, classes = data.schema.level_counts, data.schema.class_count
     bins = bin_columns(data.x, level_counts, max_bins)
     bins = bins._replace(codes=_by_row(bins.codes))
-    unit = 1.0 if classes else math.ldexp(0.5, math.frexp(np.abs(data.y).max())[1])
+    unit = 1.0 if classes else unit_of(data.y)
     order = np.argsort(data.y, kind="stable") if classes > 2 else np.arange(len(data))
-    return Prepared(Table(bins, data.x, data.y / unit, order, classes, np.append(0, np.cumsum(level_counts))), unit)
+    return Prepared(Table(bins, data.x, data.y / unit, order, classes, starts_of(level_counts)), unit)
 
 
 def _by_row(codes: np.ndarray) -> np.ndarray:
