@@ -22,7 +22,7 @@ from treecli.data.notation import Notation
 from treecli.data.scanning import Scanned, scan
 from treecli.data.source import not_utf8
 from treecli.runtime.arrays import Bools, Floats, Ints
-from treecli.runtime.errors import UserError
+from treecli.runtime.errors import UserError, counted
 
 LEAST_SCAN_BYTES = 3 << 20
 
@@ -131,8 +131,8 @@ class Parser:
         if block.is_last and (left := block.first_line + block.line_count - line) <= 10 and len(cells) < 3:
             way_out = f"Give --skip-footer N if the last {'line is' if left == 1 else 'lines are'} not data"
         raise UserError(
-            f"{self.label}, line {line}: the line has {len(cells):,} cell{'s' * (len(cells) != 1)} and the table "
-            f"{self.width:,} column{'s' * (self.width != 1)}. {way_out}, or give --ragged skip to leave such lines out."
+            f"{self.label}, line {line}: the line has {counted(len(cells), 'cell')} and the table "
+            f"{counted(self.width, 'column')}. {way_out}, or give --ragged skip to leave such lines out."
         )
 
 

@@ -104,6 +104,12 @@ class Target:
             return np.array([name == "True" for name in self.classes])
         return np.array(self.classes, dtype=object).astype(LABEL_DTYPES[self.label_type])
 
+    def find_class(self, label: str, option: str) -> int:
+        """The position of the class that a user means by `label` in this option."""
+        if (position := LevelIndex(self.classes).get(label)) is None:
+            raise UserError(f"{option}: {self.name!r} has no class {label!r}. {suggestion(label, self.classes)}")
+        return position
+
     def untransform(self, values: Floats) -> Floats:
         """From the scale that the model fits to the target's own units."""
         return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values

@@ -1,10 +1,9 @@
 """Users' names for features and classes, which could be anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from treecli.data.names import LevelIndex
 from treecli.data.schema import Target
-from treecli.runtime.errors import UserError, suggestion
+from treecli.runtime.errors import UserError
 
 
 def free_names(names: Iterable[str], taken: Iterable[str], suffix: str) -> list[str]:
@@ -18,13 +17,8 @@ def free_names(names: Iterable[str], taken: Iterable[str], suffix: str) -> list[
     return found
 
 
-def class_positions(target: Target, labels: Iterable[str]) -> list[int]:
+def class_positions(target: Target, labels: Sequence[str]) -> list[int]:
     """The classes that a user means by these labels."""
-    positions = []
-    for label in labels:
-        if not target.classes:
-            raise UserError("--class applies only to models of classes.")
-        if (position := LevelIndex(target.classes).get(label)) is None:
-            raise UserError(f"{target.name!r} has no class {label!r}. {suggestion(label, target.classes)}")
-        positions.append(position)
-    return list(dict.fromkeys(positions))
+    if labels and not target.classes:
+        raise UserError("--class applies only to models of classes.")
+    return list(dict.fromkeys(target.find_class(label, "--class") for label in labels))

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.data.names import LevelIndex
 from treecli.data.schema import Target
 from treecli.metrics import choose_class, confusion, score_all
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError, suggestion
+from treecli.runtime.errors import UserError
 
 
 class Costs(NamedTuple):
@@ -28,9 +27,7 @@ def error_costs(target: Target, given: dict[str, float] | None) -> Costs | None:
         raise UserError(f"--costs sets the cutoff between two classes, and {target.name!r} is no such target.")
     costs = [1.0, 1.0]
     for name, cost in given.items():
-        if (position := LevelIndex(target.classes).get(name)) is None:
-            raise UserError(f"--costs: there is no class {name!r}. {suggestion(name, target.classes)}")
-        costs[position] = cost
+        costs[target.find_class(name, "--costs")] = cost
     return Costs(*costs)
 
 

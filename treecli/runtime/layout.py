@@ -14,3 +14,12 @@ def stretches(starts: np.ndarray, sizes: np.ndarray) -> Ints:
     """The runs of `sizes` consecutive numbers from `starts`, joined."""
     joined = starts_of(sizes)
     return np.repeat(starts - joined[:-1], sizes) + np.arange(joined[-1])
+
+
+def with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
+    """The array if it can take `more` rows after those `used`, else a larger one that starts with it."""
+    if used + more <= len(array):
+        return array
+    larger = np.zeros((2 * used + more, *array.shape[1:]), dtype=array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -41,7 +41,7 @@ def _run_fold(data: Dataset, job: tuple[Config, Split]) -> FoldResult:
 
 
 def run_folds(data: Dataset, config: Config, folds: list[Fold]) -> list[FoldResult]:
-    return run_jobs(_run_fold, data, [(config, fold.split) for fold in folds], f"{config.model.family} folds")
+    return run_jobs(_run_fold, data, [(config, fold.split) for fold in folds], f"Folds of {config.model.family}")
 
 
 def _mean_curves(results: list[FoldResult]) -> pd.DataFrame:

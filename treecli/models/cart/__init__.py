@@ -43,7 +43,7 @@ def _grow_all(problem: Problem, is_usable: Bools, splits: list[Split]) -> list[G
     rows = np.flatnonzero(is_usable)
     alpha, weight = problem.parameters.cp * root_risk(problem, rows), problem.weight[rows].sum()
     jobs = [Job(split, float(alpha * (problem.weight[split.train].sum() / weight)), True) for split in splits]
-    return run_jobs(grow, problem, [Job(Split(rows, rows[:0]), alpha, False), *jobs], "cart trees")
+    return run_jobs(grow, problem, [Job(Split(rows, rows[:0]), alpha, False), *jobs], "Growing trees")
 
 
 def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:

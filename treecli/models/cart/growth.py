@@ -13,7 +13,7 @@ from treecli.models.cart.records import Contest, Growing, Levels, Lists, Rows, R
 from treecli.models.cart.subsets import MOST_ENUMERATED_LEVELS
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import checkpoint, run_parallel
-from treecli.runtime.layout import starts_of
+from treecli.runtime.layout import starts_of, with_room
 from treecli.runtime.scaling import unit_of
 
 CRITERIA = {
@@ -106,19 +106,11 @@ def _make_lists(ordered: Rows, split: Split) -> Lists:
 
 def _with_room(tree: Growing, table: Table) -> Growing:
     progress = tree.progress[0]
-
-    def enlarged(array: np.ndarray, used: int, step: int) -> np.ndarray:
-        if used + step <= len(array):
-            return array
-        larger = np.zeros((2 * (used + step), *array.shape[1:]), dtype=array.dtype)
-        larger[: len(array)] = array
-        return larger
-
     return Growing(
-        enlarged(tree.nodes, progress["nodes"], FIRST_ROOM),
-        enlarged(tree.tallies, progress["nodes"], FIRST_ROOM),
-        enlarged(tree.splits, progress["splits"], FIRST_ROOM + 2 * len(table.x)),
-        enlarged(tree.ranks, progress["ranks"], 4 * table.level_starts[-1]),
+        with_room(tree.nodes, progress["nodes"], FIRST_ROOM),
+        with_room(tree.tallies, progress["nodes"], FIRST_ROOM),
+        with_room(tree.splits, progress["splits"], FIRST_ROOM + 2 * len(table.x)),
+        with_room(tree.ranks, progress["ranks"], 4 * table.level_starts[-1]),
         tree.progress,
     )
 

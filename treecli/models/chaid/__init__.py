@@ -40,6 +40,6 @@ def fit(training: Training, parameters: Chaid) -> Fit:
     if not (splits := xval_folds(training, 0 if training.is_inner else parameters.xval)):
         return single_fit(training, predictor, None)
     predicted = np.full((len(data), max(data.schema.class_count, 1)), np.nan)
-    for split, found in zip(splits, run_jobs(_predict_fold, (data, parameters), splits, "chaid folds"), strict=True):
+    for split, found in zip(splits, run_jobs(_predict_fold, (data, parameters), splits, "Growing trees"), strict=True):
         predicted[split.test] = found
     return single_fit(training, predictor, predicted)

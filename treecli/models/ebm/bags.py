@@ -80,7 +80,7 @@ def _boost(stage: Stage, bag: Bag, layout: Layout, others: Floats, earlier: Tabl
         terms.scores[:] = np.concatenate(earlier).T
     rows = rows_with(terms.scores) if earlier else problem.kernel_rows(parts, cells, others)
     booster = Booster(rows, terms, stage.schedule, derive_seed(stage.seed, "order", bag.number, len(bag.histories)))
-    with task(f"bag {bag.number + 1}", 1) as advance:
+    with task(f"Bag {bag.number + 1}", 1) as advance:
         scores, history = booster.run(rows_with, advance)
     tables = layout.as_tables(scores)
     held_scores = sum_tables(cells[:, held_out].copy(), tables, others[held_out])

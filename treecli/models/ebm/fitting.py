@@ -85,7 +85,7 @@ def _require_room(stage: Stage, bags: int) -> None:
 
 def _run_stage(boost: Callable[[Stage, Bag], Bag], stage: Stage, bags: list[Bag]) -> list[Bag]:
     _require_room(stage, len(bags))
-    return run_jobs(boost, stage, bags, "ebm columns" if boost is boost_columns else "ebm pairs")
+    return run_jobs(boost, stage, bags, "Boosting columns" if boost is boost_columns else "Boosting pairs")
 
 
 def _boost_all(stage: Stage, data: Dataset, count: int, parameters: Ebm) -> tuple[Stage, list[Bag]]:

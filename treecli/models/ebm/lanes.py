@@ -37,7 +37,7 @@ def multiply_lanes(shares: Floats32, at: Index, factors: Floats32, factors_at: I
 
 
 @inline
-def scale_lanes(shares: Floats32, at: Index, scale: float) -> None:
+def scale_lanes(shares: Floats32, at: Index, scale: np.float32) -> None:
     """Multiply eight shares by one number in place."""
     _store(shares, at, _load(shares, at) * scale + LEAST_SHARE)
 

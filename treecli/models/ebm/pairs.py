@@ -92,7 +92,7 @@ class _Search:
             advance(stop - start)
             return gains
 
-        with task("ranking pairs", len(self.candidates)) as advance:
+        with task("Ranking pairs", len(self.candidates)) as advance:
             return np.concatenate(run_blocks(survey, len(self.candidates), BLOCK)) / self.inflation
 
     def joint_gains(self) -> Floats:

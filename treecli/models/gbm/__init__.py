@@ -14,7 +14,7 @@ from treecli.models.gbm.problem import pose_problem
 from treecli.models.gbm.recipes import choose_recipes
 from treecli.models.linear.predictor import LinearPredictor
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError, suggestion
+from treecli.runtime.errors import UserError
 from treecli.runtime.progress import warn
 
 PREDICTOR = BoostedTrees | LinearPredictor
@@ -27,9 +27,10 @@ def _class_weights(data: Dataset, asked: str | dict[str, float]) -> Floats:
     if isinstance(asked, str):
         totals = np.bincount(data.y.astype(np.int64), data.weight, len(classes))
         return totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
-    for name in asked.keys() - set(classes):
-        raise UserError(f"class_weight: there is no class {name!r}. {suggestion(name, classes)}")
-    return np.array([asked.get(name, 1.0) for name in classes])
+    weights = np.ones(len(classes))
+    for name, weight in asked.items():
+        weights[data.schema.target.find_class(name, "class_weight")] = weight
+    return weights
 
 
 def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:

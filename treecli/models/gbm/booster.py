@@ -13,6 +13,7 @@ from treecli.models.gbm.rounds import Course, boost
 from treecli.models.gbm.state import Desk, Harvest, Scan, Settings, Shared, Table
 from treecli.runtime.arrays import Floats
 from treecli.runtime.executor import thread_count
+from treecli.runtime.layout import with_room
 from treecli.runtime.limits import require_memory
 from treecli.runtime.team import Team, Teamwork
 from treecli.runtime.vectors import CACHE_LINE, aligned_zeros
@@ -105,14 +106,6 @@ def _make_desk(table: Table, settings: Settings) -> tuple[Desk, Scan]:
     return desk, Scan(np.zeros(bins), np.empty(bins, dtype=np.int64), np.empty(bins), _aligned((2 * bins,)))
 
 
-def _with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
-    if used + more <= len(array):
-        return array
-    larger = np.empty(2 * used + more, dtype=array.dtype)
-    larger[:used] = array[:used]
-    return larger
-
-
 class Booster:
     def __init__(self, lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> None:
         self.table, self.problem, start = lesson.table, problem, lesson.rows.scores
@@ -136,11 +129,11 @@ class Booster:
         trees, leaves = self.rounds * outputs, rounds * outputs * self.settings.max_leaves
         most_levels = int((columns["bins"] * columns["unordered"]).max())
         self.harvest = Harvest(
-            _with_room(harvest.nodes, harvest.starts[trees], 2 * leaves),
-            _with_room(harvest.gains, harvest.starts[trees], 2 * leaves),
-            _with_room(harvest.starts, trees + 1, rounds * outputs),
-            _with_room(harvest.values, self.written["values"], leaves),
-            _with_room(harvest.level_ranks, self.written["ranks"], leaves * most_levels),
+            with_room(harvest.nodes, harvest.starts[trees], 2 * leaves),
+            with_room(harvest.gains, harvest.starts[trees], 2 * leaves),
+            with_room(harvest.starts, trees + 1, rounds * outputs),
+            with_room(harvest.values, self.written["values"], leaves),
+            with_room(harvest.level_ranks, self.written["ranks"], leaves * most_levels),
         )
 
     def advance(self, rounds: int) -> None:

@@ -88,7 +88,7 @@ def boost_cohort(
     members = run_parallel(start, bags)
     most_batch = max(MOST_BATCH_LEAVES // (members[0][0].settings.max_leaves * len(problem.base)), 1)
     done, batch = 0, 1
-    with task(f"boosting, {recipe.growth}", None if patience else recipe.trees) as advance_bar:
+    with task(f"Boosting, {recipe.growth}", None if patience else recipe.trees) as advance_bar:
         while batch:
             started = time.perf_counter()
             losses = np.sum(run_parallel(advance, members), axis=0)

@@ -70,7 +70,7 @@ def fit_linear(training: Training, problem: Problem, parameters: Gbm) -> Fit:
         return as_predictor(data, design, problem.loss.link, in_own_units)
 
     train, valid = [_measure(problem, rows)], []
-    with task("boosting, linear", parameters.trees) as advance:
+    with task("Boosting, linear", parameters.trees) as advance:
         for _ in range(parameters.trees or MOST_ROUNDS):
             for output, own in enumerate(coefficients):
                 _sweep(design, rows, output, own, step_of)

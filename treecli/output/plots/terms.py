@@ -214,7 +214,7 @@ def term_pictures(terms: Sequence[Term], schema: Schema) -> Iterator[tuple[str, 
     """The ranking, then the most important terms, each with its file's stem."""
     yield "terms", term_ranking(terms, schema)
     shown = by_importance(terms)[:MOST_PICTURES]
-    with task("drawing terms", len(shown)) as advance:
+    with task("Drawing terms", len(shown)) as advance:
         for term in shown:
             yield term_stem(term, schema), term_picture(term, schema)
             advance(1)
