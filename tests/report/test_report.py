@@ -95,11 +95,6 @@ def test_noise_is_not_called_a_success(family, undrawn):
     assert not verdict.startswith("The model predicts y better") and "relies" not in verdict
 
 
-def test_a_slow_model_is_refitted_in_a_lighter_form_and_says_so(undrawn):
-    model = treecli.fit(frame := mixed_table(100), "y", model="bart", **LIGHT["bart"] | {"chains": 2})
-    assert "quicker form" in treecli.report(model, frame, top=0).verdict
-
-
 def test_a_tree_is_not_said_to_rely_on_a_surrogate(undrawn):
     x = np.arange(200.0)
     frame = pd.DataFrame({"x": x, "echo": x + np.random.default_rng(0).normal(0, 5, 200), "y": (x > 99) + 0.5})

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from treecli.api.ranking import REPEATS, Options, refitting_folds, settled_config
 from treecli.api.runs import Run
@@ -105,7 +104,6 @@ def gather_evidence(run: Run, rows: Rows, is_given: bool) -> Evidence:
         found := _out_of_bag(model.predictor, data, config) or _within_a_fit(model, data, config)
     ):
         return found
-    quick = config if fairest == "cv" else replace(config, model=config.model.for_trial())
-    bench = refitting_folds(quick, rows)
-    note(f"No rows were held out, so the model is refitted on {bench.size} folds.")
-    return _by_refits(bench, "folds" if quick == config else "lighter")
+    bench = refitting_folds(config, rows)
+    note(f"Refitting on {bench.size} folds. New rows as DATA, or `fit --holdout`, would spare that.")
+    return _by_refits(bench, "folds")

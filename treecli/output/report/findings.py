@@ -11,7 +11,7 @@ from treecli.models.model import Model
 from treecli.validation.baseline import Standing
 from treecli.validation.calibration import Predicted
 
-Basis = Literal["data", "holdout", "valid", "sealed", "oob", "inner", "folds", "lighter"]
+Basis = Literal["data", "holdout", "valid", "sealed", "oob", "inner", "folds"]
 
 
 class Evidence(NamedTuple):

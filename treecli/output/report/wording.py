@@ -36,8 +36,6 @@ BASES: dict[Basis, str] = {
     "guided the fit, such as when to stop, which can flatter it slightly.",
     "folds": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
     "that did not see it.",
-    "lighter": "Measured by cross-validation on {rows}: each is predicted by a refit that did not see it. The refits "
-    "are of a quicker form than the model, which may do a little better.",
 }
 
 
