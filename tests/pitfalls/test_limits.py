@@ -42,6 +42,14 @@ def test_a_model_too_large_is_refused(settings, message):
         treecli.fit(ROWS, "y", threads=1, **settings)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_double_stays_off_the_axes(cli):
+    ROWS.assign(size=ROWS["size"].fillna(-np.finfo(float).max)).to_csv("rows.csv", index=False)
+    cli("fit", "rows.csv", "-t", "y", "-m", "cart", "-o", "run")
+    for options in (["--points"], ["-f", "noise"]):
+        assert cli("pdp", "run", "-f", "size", *options).table["size"].min() > -9
+
+
 def test_too_many_folds_are_refused():
     frame = pd.DataFrame({"x": np.arange(5000) / 7, "y": np.arange(5000) / 9})
     with pytest.raises(treecli.UserError, match="memory"):

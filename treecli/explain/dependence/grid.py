@@ -13,6 +13,7 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note
 
 POINTS = 50
+FARTHEST = 1e300
 TAIL = 0.01  # the share of rows at each end that a grid leaves out, since models know little there
 
 
@@ -37,7 +38,11 @@ class Grid(NamedTuple):
         return np.where(np.isnan(values), pd.Index(self.values).get_indexer([np.nan])[0], points)
 
 
-@np.errstate(over="ignore")
+def on_scale(values: Floats) -> Floats:
+    """No axis can span the largest doubles, which some programs write for "no data". They count as infinite."""
+    return np.where(np.abs(values) > FARTHEST, np.copysign(np.inf, values), values)
+
+
 def cell_edges(rising: Floats) -> Floats:
     """Limits halfway between points, and as far again beyond the ends."""
     if len(rising) == 1:
@@ -66,7 +71,7 @@ def _levels(values: Floats, column: Column, size: int) -> Floats:
 
 def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TAIL) -> Grid:
     """At most `size` values of a column, chosen from the rows."""
-    column, values = data.schema.columns[position], data.x[position]
+    column, values = data.schema.columns[position], on_scale(data.x[position])
     values = values[np.isfinite(values)]
     if column.levels:
         return Grid(position, column, _levels(values, column, size))
@@ -78,6 +83,6 @@ def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TA
 def given_grid(position: int, column: Column, values: Sequence[Any]) -> Grid:
     """A user's own values, in their order. None or an empty text is a blank."""
     encoded = np.array([column.parse("" if pd.isna(value) else str(value)) for value in values])
-    if not len(encoded) or np.isinf(encoded).any():
+    if not len(encoded) or np.isinf(on_scale(encoded)).any():
         raise UserError(f"--values takes one or more finite values of {column.name!r}, such as --values 1,2,3.")
     return Grid(position, column, pd.unique(encoded))

@@ -11,7 +11,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.names import LevelIndex
 from treecli.explain.dependence.clusters import cluster_curves
 from treecli.explain.dependence.effect import BAND_LEVEL, Effect
-from treecli.explain.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid
+from treecli.explain.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid, on_scale
 from treecli.explain.dependence.partial import Dependence, partial_dependence
 from treecli.explain.importance import direct_measure
 from treecli.models.base import Posterior, Predictor, TreePredictor
@@ -66,7 +66,7 @@ class Request:
 def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int]:
     """The columns that rank highest by the model's own measure, short of those that it does not use."""
     measure = predictor.importances().get(direct_measure(predictor) or "", np.ones(len(rows.x)))
-    ranked = [int(at) for at in np.argsort(-measure, kind="stable") if np.isfinite(rows.x[at]).any()]
+    ranked = [int(at) for at in np.argsort(-measure, kind="stable") if np.isfinite(on_scale(rows.x[at])).any()]
     return ([at for at in ranked if measure[at] > 0] or ranked or [0])[:count]
 
 

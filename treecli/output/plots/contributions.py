@@ -10,6 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from treecli.explain.contributions.explanation import Explanation
+from treecli.explain.dependence.grid import on_scale
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, panels, sentence, value_label
@@ -150,7 +151,7 @@ def _draw_against_levels(axes: Axes, found: Explanation, position: int, values: 
 
 
 def _draw_against_numbers(axes: Axes, found: Explanation, position: int, values: Floats) -> None:
-    numbers = found.x[position]
+    numbers = on_scale(found.x[position])
     axes.scatter(numbers, values, s=10, alpha=0.5, lw=0)
     if (blank := np.isnan(numbers)).any():
         edge = {"transform": axes.get_yaxis_transform(), "marker": "_", "ls": "", "color": RAISES, "label": "blank"}

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from treecli.explain.dependence.effect import Effect
+from treecli.explain.dependence.grid import on_scale
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import COLOURS, GREY, label, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, line_style, panels, sentence, some_rows, value_label
@@ -115,7 +116,8 @@ class Panel:
 
     def draw_points(self) -> None:
         rows = some_rows(len(self.effect.rows), MOST_DOTS)
-        places, heights = self.effect.rows.x[self.grid.position, rows], observed(self.effect, self.outputs[0])[rows]
+        places = on_scale(self.effect.rows.x[self.grid.position, rows])
+        heights = observed(self.effect, self.outputs[0])[rows]
         if self.is_levels:
             places = on_axes.places_of(self.order, self.grid.nearest(places)) + jitter(len(rows), 0.25)
         heights = heights + jitter(len(rows), 0.03) * bool(self.effect.target.classes)
@@ -130,7 +132,7 @@ class Panel:
             top.spines["top"].set_visible(False)
 
     def draw_rug(self) -> None:
-        values = self.effect.rows.x[self.grid.position, some_rows(len(self.effect.rows), MOST_RUG)]
+        values = on_scale(self.effect.rows.x[self.grid.position, some_rows(len(self.effect.rows), MOST_RUG)])
         if len(self.places):
             values = values[(values >= self.places[0]) & (values <= self.places[-1])]
             self.axes.vlines(values, 0, 0.03, transform=self.axes.get_xaxis_transform(), color="k", lw=0.6, alpha=0.2)

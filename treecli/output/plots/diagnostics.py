@@ -53,7 +53,7 @@ def _binned_means(by: Floats, values: Floats, weight: Floats) -> tuple[Floats, F
     bins = np.unique(np.searchsorted(edges, by), return_inverse=True)[1]
     totals = np.bincount(bins, weight)
     centres, means = (np.bincount(bins, weight * each) / totals for each in (by, values))
-    return centres, means, totals**2 / np.bincount(bins, weight**2)
+    return centres, means, 1 / np.bincount(bins, (weight / totals[bins]) ** 2)
 
 
 @styled()
