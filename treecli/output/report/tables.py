@@ -170,8 +170,9 @@ def facts(findings: Findings) -> list[tuple[str, str]]:
     about += ", fitted on the log scale" if target.transform else ""
     rows = findings.origin.training_rows
     blanks = sum(column.missing > 0 for column in schema.columns)
+    first_sentence = (type(config.model).__doc__ or "").partition(".")[0]
     listed = {
-        "Model": f"{model.family}. {(type(config.model).__doc__ or '').partition('. ')[0].splitlines()[0].rstrip('.')}.",
+        "Model": f"{model.family}. {first_sentence}.",
         "Predicts": f"{target.name}: {about}",
         "Learnt from": " of ".join(filter(None, [counted(rows, "row") if rows else "", findings.origin.training_file])),
         "Set aside": config.data.holdout and f"{config.data.holdout:.0%} of the rows, for measuring",
