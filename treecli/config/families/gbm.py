@@ -58,11 +58,11 @@ class Gbm(Parameters, frozen=True):
     ] = None
     growth: Annotated[
         Growth | None,
-        about("Split every node, the best leaf first, or a whole level alike.", tune=["depthwise", "oblivious"]),
+        about("Split every node, the best leaf first, or a whole level alike.", tune=["leafwise", "oblivious"]),
     ] = None
     max_depth: Annotated[
         Annotated[int, Meta(ge=1, le=64)] | None,
-        about("The most splits above a leaf; 6 with `trees`, but no limit if leafwise.", tune=Range(2, 10)),
+        about("The most splits above a leaf; 6 with `trees`, but no limit if leafwise.", tune=Range(3, 10)),
     ] = None
     max_leaves: Annotated[
         Annotated[int, Meta(ge=2, le=MOST_LEAVES)] | None, about("The most leaves in a tree; 31 if leafwise.")
@@ -76,12 +76,19 @@ class Gbm(Parameters, frozen=True):
         about("The penalty on the leaves' squares; 1 with `trees`.", tune=Range(0.1, 100, log=True)),
     ] = None
     subsample: Annotated[Share | None, about("The share of rows for each tree.", tune=Range(0.5, 1))] = None
-    colsample: Annotated[Share | None, about("The share of columns for each tree.", tune=Range(0.3, 1))] = None
-    colsample_node: Annotated[Share | None, about("The share of the tree's columns for each split.")] = None
-    split_noise: Annotated[
-        NonNegative | None, about("Noise in split scores, in units of a useless split's gain; 0 with `trees`.")
+    colsample: Annotated[Share | None, about("The share of columns for each tree.")] = None
+    colsample_node: Annotated[
+        Share | None, about("The share of the tree's columns for each split.", tune=Range(0.15, 1))
     ] = None
-    max_bins: Annotated[BinCount | None, about("The most bins for a numeric column; 255 with `trees`.")] = None
+    split_noise: Annotated[
+        NonNegative | None,
+        about(
+            "Noise in split scores, in units of a useless split's gain; 0 with `trees`.", tune=Range(0.3, 30, log=True)
+        ),
+    ] = None
+    max_bins: Annotated[
+        BinCount | None, about("The most bins for a numeric column; 255 with `trees`.", tune=[63, 255, 1023])
+    ] = None
     max_levels: Annotated[
         Annotated[int, Meta(ge=2, le=32_000)] | None,
         about("Categories with more levels are split by ordered target statistics; 255 with `trees`."),
@@ -142,7 +149,8 @@ class Gbm(Parameters, frozen=True):
         """One booster of one kind, in long steps."""
         if self.trees or self.booster == "linear":
             return self
-        quick = {"bags": 1, "growth": "depthwise", "learning_rate": 0.1, "early_stopping": 25}
+        growth = "leafwise" if self.max_leaves else "oblivious"
+        quick = {"bags": 1, "growth": growth, "learning_rate": 0.15, "early_stopping": 20}
         return replace(self, **{name: getattr(self, name) or value for name, value in quick.items()})
 
     def for_screening(self) -> "Gbm":
