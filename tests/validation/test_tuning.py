@@ -139,6 +139,15 @@ def test_a_time_limit_ends_the_search(family, monkeypatch):
     assert 10 < time.time() <= 20 and len(tuning.trials) > 5
 
 
+def test_spare_time_goes_on_more_bags(monkeypatch):
+    ticks = itertools.count()
+    for name in "time", "perf_counter":
+        monkeypatch.setattr(time, name, lambda: next(ticks) / 100)
+    tuning = treecli.tune(TABLE, "y", time_limit=60, learning_rate=0.5, growth="oblivious", threads=1)
+    assert time.time() <= 60 and tuning.config.model.bags >= 5
+    assert treecli.fit(TABLE, config=tuning.config).predict(VALID).equals(tuning.model.predict(VALID))
+
+
 @pytest.mark.parametrize("family", ["gbm", "forest"])
 def test_no_time_at_all_still_gives_a_model(family, caplog):
     tuning = treecli.tune(TABLE, "y", model=family, time_limit=1e-6)

@@ -63,6 +63,10 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """These parameters for a table that has lost some of the columns that they may name."""
         return self
 
+    def for_spare_time(self, fits: float) -> "Parameters":
+        """A model that is better for plain extra work, in about the time of so many `fits` of this one."""
+        return self
+
     def for_trial(self) -> "Parameters":
         """A quicker model that ranks settings as this one would; `tune` fits only the best at full strength."""
         return self

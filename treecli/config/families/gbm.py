@@ -145,6 +145,11 @@ class Gbm(Parameters, frozen=True):
             return "classification"
         return None if self.loss is None else "regression"
 
+    def for_spare_time(self, fits: float) -> "Gbm":
+        """More bags. Their time is reckoned from two, the fewest that are chosen by default."""
+        bags = int(min(1.8 * fits, 12))
+        return self if self.trees or self.bags or self.booster == "linear" or bags < 5 else replace(self, bags=bags)
+
     def for_trial(self) -> "Gbm":
         """One booster of one kind, in long steps."""
         if self.trees or self.booster == "linear":

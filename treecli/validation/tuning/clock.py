@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from treecli.config.parameters import Parameters
 from treecli.config.schema import Config
 from treecli.validation.tuning.records import Trial, ranked
 
@@ -14,6 +15,7 @@ SAVING_SHARE, MOST_SAVING_SECONDS = 0.1, 2.0  # for starting up and writing file
 CHEAP_SHARE = 0.08  # of the limit; a fit this quick is worth doing more often
 QUICK_FIT_IN_FOLDS = 3.0
 WANTED_TRIALS = 20
+SPARE_SHARE, SPARE_FITS = 0.35, 7.0  # the most of the limit, and the most fits' time, to keep for a heavier model
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Clock:
     full_fit: float = 0.0  # seconds that the first trial's values took at full strength
     one_fold: float = 0.0  # and as a trial on one fold
     calibrating_fits: int = 0
+    spare: float = 0.0  # seconds kept for a heavier form of the winner
 
     @classmethod
     def start(cls, config: Config, started: float) -> "Clock":
@@ -40,6 +43,11 @@ class Clock:
     def quick_fit(self) -> float:
         return min(QUICK_FIT_IN_FOLDS * self.one_fold, self.full_fit or math.inf)
 
+    def keep_spare_time(self, model: Parameters) -> None:
+        """If this family could use it."""
+        seconds = min(SPARE_SHARE * self.limit, SPARE_FITS * self.full_fit)
+        self.spare = seconds if model.for_spare_time(seconds / self.full_fit) != model else 0.0
+
     def fit_seconds(self, trial: Trial | None, trials: list[Trial]) -> float:
         """A guess at a trial's time at full strength."""
         return MARGIN * self.full_fit * (float(np.clip(trial.pace / trials[0].pace, 0.8, 4)) if trial else 1)
@@ -47,7 +55,7 @@ class Clock:
     def finals_deadline(self, fit_seconds: float) -> float:
         """Leaves time to calibrate and to measure the winner, at full strength if that is cheap."""
         measuring = fit_seconds if fit_seconds < CHEAP_SHARE * self.limit else self.quick_fit
-        return self.end - measuring - self.calibrating_fits * fit_seconds
+        return self.end - self.spare - measuring - self.calibrating_fits * fit_seconds
 
     def search_deadline(self, trials: list[Trial]) -> float:
         seconds = self.fit_seconds(next(iter(ranked(trials)), None), trials)

@@ -14,7 +14,7 @@ from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
 from treecli.config.space import search_space
 from treecli.data.dataset import Dataset
-from treecli.models.assessment import assess, error_costs
+from treecli.models.assessment import Assessment, assess, error_costs
 from treecli.models.model import Model
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.executor import OutOfTime, until
@@ -49,6 +49,19 @@ def _digest(data: Dataset, config: Config) -> str:
     return digest.hexdigest()
 
 
+class Test(NamedTuple):
+    predicted: Predicted
+    assessment: Assessment
+
+
+def _with_test(model: Model, test: Test | None) -> Model:
+    """The search has seen the rows behind the model's own held-out error, so the test error goes before it."""
+    if test is None:
+        return model
+    residuals = model.residuals or (None if model.schema.class_count else calibrate_intervals([test.predicted]))
+    return dataclasses.replace(model, assessments=(test.assessment, *model.assessments), residuals=residuals)
+
+
 class Search:
     def __init__(self, data: Dataset, config: Config, valid: Dataset | None, sitting: Sitting) -> None:
         check_scoring(data, config)
@@ -73,27 +86,30 @@ class Search:
         judge = Judge(self.training.data, self.split.train, first, self.course) if first and wants_play_off else None
         if judge and judge.must_refit:
             self.clock.full_fit *= 2
+        elif judge and self._is_ended_by_time and not self.config.cv.calibrate:
+            self.clock.keep_spare_time(self.config.model)
         self._run_trials()
         winner = self._play_off(first, judge) if first and judge else self._fit_best(first)
-        model = finish_model(winner.fit, self.training, winner.config, self.fingerprint)
-        return Tuning(
-            self._measured(model, winner.seconds),
-            winner.config,
-            winner.trial,
-            self.space,
-            self._progress(),
-            self.final_losses,
-        )
+        test = self._test(winner)
+        winner = self._strengthened(winner) if self.clock.spare else winner
+        model = _with_test(finish_model(winner.fit, self.training, winner.config, self.fingerprint), test)
+        return Tuning(model, winner.config, winner.trial, self.space, self._progress(), self.final_losses)
+
+    @property
+    def _is_ended_by_time(self) -> bool:
+        """Only such a search may let the clock decide anything else."""
+        tune = self.config.tune
+        return self.clock.is_limited and tune.method == "tpe" and not tune.trials
 
     def _progress(self) -> Progress:
         return Progress(self.digest, len(self.course.folds), list(self.trials))
 
     def _choose_folds(self) -> None:
-        """Fewer folds buy more trials, but only a search that time alone ends may depend on the clock."""
+        """Fewer folds buy more trials."""
         tune, folds = self.config.tune, self.course.folds
         if self.sitting.earlier and self.trials:
             folds = folds[: self.sitting.earlier.folds]
-        elif tune.time_limit and tune.method == "tpe" and not (tune.trials or tune.all_folds):
+        elif self._is_ended_by_time and not tune.all_folds:
             folds = folds[: self.clock.affordable_folds(len(folds))]
         where = "out of bag" if folds[0][1] is None else f"on {counted(len(folds), 'fold')}"
         sealed = f"; {len(self.split.test):,} more are kept from them" if len(self.split.test) else ""
@@ -149,22 +165,25 @@ class Search:
                         winner, least = challenger, loss
         return winner
 
-    def _measured(self, model: Model, fit_seconds: float) -> Model:
-        """The search has seen the rows behind the model's own held-out error, so a fairer one goes before it."""
+    def _strengthened(self, winner: Finalist) -> Finalist:
+        deadline = self.clock.end
+        heavier = winner.config.model.for_spare_time((deadline - time.time()) / winner.seconds)
+        if heavier == winner.config.model:
+            return winner
+        note("Spending the time left on a heavier fit of the winner.")
+        config = msgspec.structs.replace(winner.config, model=heavier)
+        return fit_finalist(self.training, winner.trial, config, deadline) or winner
+
+    def _test(self, winner: Finalist) -> Test | None:
+        """The winner's parameters on the rows that the trials never saw; not needed if nothing was compared."""
         if not len(self.split.test) or len(self.trials) < 1 + self.clock.is_limited:
-            return model
-        config = model.config
-        if time.time() + fit_seconds > self.clock.end and is_lightened(config, {}):
+            return None
+        config = winner.config
+        if time.time() + winner.seconds > self.clock.end - self.clock.spare and is_lightened(config, {}):
             note("For want of time, the test error is that of a lighter fit, and so a little pessimistic.")
             config = trial_config(config, {})
         fit, rows = refit(config, self.open_rows), self.training.data.take(self.split.test)
-        sealed, costs = (
-            Predicted(rows, fit.predictor.predict(rows.x, rows.offset)),
-            error_costs(rows.schema.target, config.cv.costs),
-        )
+        predicted = Predicted(rows, fit.predictor.predict(rows.x, rows.offset))
+        costs = error_costs(rows.schema.target, config.cv.costs)
         cutoff = fold_cutoff(fit, self.open_rows, config, costs) if costs else None
-        return dataclasses.replace(
-            model,
-            assessments=(assess("test", *sealed, cutoff, costs), *model.assessments),
-            residuals=model.residuals or (None if rows.schema.class_count else calibrate_intervals([sealed])),
-        )
+        return Test(predicted, assess("test", *predicted, cutoff, costs))
