@@ -107,9 +107,11 @@ def test_groups_govern_the_trials_and_the_test_rows():
 
 
 def test_the_best_trials_meet_the_defaults_at_full_strength():
-    tuning = treecli.tune(TABLE, "y", valid=VALID, trials=4, folds=2, all_folds=True, **QUICK["gbm"])
+    tuning = treecli.tune(TABLE, "y", valid=VALID, trials=13, folds=2, all_folds=True, **QUICK["gbm"])
     plain = treecli.fit(TABLE, "y", **QUICK["gbm"])
-    assert len(tuning.final_losses) == 3 and tuning.final_losses[1] == pytest.approx(plain.metrics.value[0])
+    ahead = tuning.trials[tuning.trials.rmse < tuning.trials.rmse[0]].nsmallest(2, "rmse").trial
+    assert len(ahead) and set(tuning.final_losses) == {1, *ahead}
+    assert tuning.final_losses[1] == pytest.approx(plain.metrics.value[0])
     assert tuning.final_losses[tuning.winner] <= tuning.final_losses[1]
 
 
@@ -129,14 +131,14 @@ def test_a_challenger_must_win_by_more_than_chance():
     assert not judge.is_clearly_better(y + 0.99 * random.permutation(misses), y + misses)
 
 
-@pytest.mark.parametrize("family", ["gbm", "linear"])
-def test_a_time_limit_ends_the_search(family, monkeypatch):
+@pytest.mark.parametrize(("family", "limit"), [("gbm", 50), ("linear", 10)])
+def test_a_time_limit_ends_the_search(family, limit, monkeypatch):
     """The clock moves on at each look, so the machine's speed plays no part."""
     ticks = itertools.count()
     for name in "time", "perf_counter":
         monkeypatch.setattr(time, name, lambda: next(ticks) / 100)
-    tuning = treecli.tune(TABLE, "y", model=family, time_limit=20, threads=1, **QUICK.get(family, {}))
-    assert 10 < time.time() <= 20 and len(tuning.trials) > 5
+    tuning = treecli.tune(TABLE, "y", model=family, time_limit=limit, threads=1, **QUICK.get(family, {}))
+    assert limit / 2 < time.time() <= limit and len(tuning.trials) > 5
 
 
 def test_spare_time_goes_on_more_bags(monkeypatch):

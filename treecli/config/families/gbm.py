@@ -73,22 +73,20 @@ class Gbm(Parameters, frozen=True):
     l1: Annotated[NonNegative, about("The penalty on the leaves' absolute values.")] = 0.0
     l2: Annotated[
         NonNegative | None,
-        about("The penalty on the leaves' squares; 1 with `trees`.", tune=Range(0.1, 100, log=True)),
+        about("The penalty on the leaves' squares; 1 with `trees`.", tune=Range(0.3, 100, log=True)),
     ] = None
-    subsample: Annotated[Share | None, about("The share of rows for each tree.", tune=Range(0.5, 1))] = None
+    subsample: Annotated[Share | None, about("The share of rows for each tree.", tune=Range(0.6, 1))] = None
     colsample: Annotated[Share | None, about("The share of columns for each tree.")] = None
     colsample_node: Annotated[
-        Share | None, about("The share of the tree's columns for each split.", tune=Range(0.15, 1))
+        Share | None, about("The share of the tree's columns for each split.", tune=Range(0.25, 1))
     ] = None
     split_noise: Annotated[
         NonNegative | None,
         about(
-            "Noise in split scores, in units of a useless split's gain; 0 with `trees`.", tune=Range(0.3, 30, log=True)
+            "Noise in split scores, in units of a useless split's gain; 0 with `trees`.", tune=Range(0.5, 20, log=True)
         ),
     ] = None
-    max_bins: Annotated[
-        BinCount | None, about("The most bins for a numeric column; 255 with `trees`.", tune=[63, 255, 1023])
-    ] = None
+    max_bins: Annotated[BinCount | None, about("The most bins for a numeric column; 255 with `trees`.")] = None
     max_levels: Annotated[
         Annotated[int, Meta(ge=2, le=32_000)] | None,
         about("Categories with more levels are split by ordered target statistics; 255 with `trees`."),

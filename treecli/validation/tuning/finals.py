@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +43,9 @@ def full_config(config: Config, values: Values) -> Config:
 
 
 def challengers(config: Config, trials: list[Trial]) -> list[Trial]:
-    """The best trials but the defaults, each without the choices that the family would rather blend; and the very
+    """The best trials that beat the first, each without the choices that the family would rather blend; and the very
     best as it was tried, too."""
-    best = [trial for trial in ranked(trials) if trial.values][:CHALLENGERS]
+    best = list(takewhile(lambda trial: trial.number > 1, ranked(trials)))[:CHALLENGERS]
     blended = [
         replace(trial, values={name: value for name, value in trial.values.items() if name not in config.model.blends})
         for trial in best

@@ -86,12 +86,13 @@ class Search:
         judge = Judge(self.training.data, self.split.train, first, self.course) if first and wants_play_off else None
         if judge and judge.must_refit:
             self.clock.full_fit *= 2
-        elif judge and self._is_ended_by_time and not self.config.cv.calibrate:
+        may_strengthen = judge and not judge.must_refit and self._is_ended_by_time and not self.config.cv.calibrate
+        if may_strengthen:
             self.clock.keep_spare_time(self.config.model)
         self._run_trials()
         winner = self._play_off(first, judge) if first and judge else self._fit_best(first)
         test = self._test(winner)
-        winner = self._strengthened(winner) if self.clock.spare else winner
+        winner = self._strengthened(winner) if may_strengthen else winner
         model = _with_test(finish_model(winner.fit, self.training, winner.config, self.fingerprint), test)
         return Tuning(model, winner.config, winner.trial, self.space, self._progress(), self.final_losses)
 
