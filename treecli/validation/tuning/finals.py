@@ -25,6 +25,7 @@ SEALED_SHARE = 0.2
 MOST_SEALED_ROWS = 20_000
 BLOCKS = 20
 CHALLENGERS = 2
+STANDARD_ERRORS = 2.0
 
 
 def seal_rows(training: Training) -> Split:
@@ -89,9 +90,9 @@ class Judge:
         return self.metric.loss(self.rows.y[among], predicted[among], self.rows.weight[among])
 
     def is_clearly_better(self, challenger: Floats, champion: Floats) -> bool:
-        """By a standard error, since these same rows picked the challenger. The error is the jackknife's, over
-        blocks of whole groups."""
+        """By a margin, since these same rows picked the challenger out of many. The standard error is the
+        jackknife's, over blocks of whole groups."""
         block = units(self.rows) % BLOCKS
         parts = [block != left_out for left_out in np.unique(block)] if block.any() else [block == 0]
         gains = np.array([self.loss(champion, part) - self.loss(challenger, part) for part in parts])
-        return self.loss(champion) - self.loss(challenger) > gains.std() * math.sqrt(len(gains) - 1)
+        return self.loss(champion) - self.loss(challenger) > STANDARD_ERRORS * gains.std() * math.sqrt(len(gains) - 1)
