@@ -60,7 +60,8 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, sample_weight: Any) -> None:
         check_consistent_length(X, y, sample_weight)
-        frame, settings = self._frame(X, reset=True), self.get_params() | {"task": self._task}
+        frame, settings = self._frame(X, reset=True), self.get_params()
+        settings["task"] = self._task
         if sample_weight is not None:
             settings["weight"] = _add_column(frame, "sample_weight", sample_weight)
         self.model_ = fit(frame, _add_column(frame, "y", y), **settings)

@@ -5,12 +5,14 @@ import json
 import math
 import sqlite3
 from contextlib import closing
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import treecli
+from treecli.output.export import sql_lists
 
 
 def in_sqlite(query, frame, table="data"):
@@ -116,7 +118,17 @@ def from_json(model, frame):
     return pd.DataFrame({"prediction": np.array(classes)[chosen], **shares})
 
 
+def as_if_large(engine):
+    def run(model, frame):
+        with patch.object(sql_lists, "LEAST_NODES", 0):
+            return engine(treecli.export(model, "sql"), frame)
+
+    return run
+
+
 ENGINES = {
+    "sqlite, large": as_if_large(in_sqlite),
+    "duckdb, large": as_if_large(in_duckdb),
     "sqlite": lambda model, frame: in_sqlite(treecli.export(model, "sql"), frame),
     "duckdb": lambda model, frame: in_duckdb(treecli.export(model, "sql"), frame),
     "onnx": in_onnxruntime,

@@ -82,3 +82,14 @@ def test_shell_completion_and_version(cli, monkeypatch):
     for name, value in {"_TREECLI_COMPLETE": "complete_bash", "COMP_WORDS": "treecli exp", "COMP_CWORD": "1"}.items():
         monkeypatch.setenv(name, value)
     assert cli().out.split() == ["explain", "export"]
+
+
+def test_the_deepest_query_leaves_sqlite_room_to_wrap_it():
+    table = mixed_table(1500, classes=3).assign(
+        day=lambda rows: (pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.noise * 900, "D")).dt.strftime("%F %R"),
+        shop=lambda rows: "s" + (rows.index % 90).astype(str),
+        y=lambda rows: rows.y.sample(frac=1, random_state=0).to_numpy(),
+    )
+    model = treecli.fit(table, "y", trees=40, max_depth=14, min_leaf=1, min_child_weight=0)
+    query = f"SELECT * FROM ({treecli.export(model, 'sql')}) AS scored"
+    assert_agrees(in_sqlite(query, table[:20]), model.predict(table[:20]))

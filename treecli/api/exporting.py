@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, overload
 
 from treecli.models.model import Model, load
 from treecli.output.export.formula import formula_of
@@ -14,19 +13,6 @@ from treecli.runtime.limits import require_extra
 FORMS = ("sql", "onnx", "json")
 
 
-@overload
-def export(model: Model | str | Path, to: Literal["onnx"], *, cutoff: float | None = None) -> bytes: ...
-@overload
-def export(model: Model | str | Path, to: Literal["json"], *, cutoff: float | None = None) -> str: ...
-@overload
-def export(
-    model: Model | str | Path,
-    to: Literal["sql"],
-    *,
-    cutoff: float | None = None,
-    table: str | None = None,
-    keep: Sequence[str] = (),
-) -> str: ...
 def export(
     model: Model | str | Path,
     to: str,

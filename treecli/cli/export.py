@@ -41,7 +41,7 @@ def export(
       treecli export runs/ames --to onnx -o ames.onnx
     """
     _check_destination(out, overwrite, to)
-    written = treecli.export(model, to, cutoff=cutoff, table=table, keep=options.names_in(keep))  # type: ignore[call-overload]
+    written = treecli.export(model, to, cutoff=cutoff, table=table, keep=options.names_in(keep))
     if isinstance(written, str):
         written = (printable(written) if out is None and sys.stdout.isatty() else written).encode()
     if out is None:

@@ -10,6 +10,7 @@ from treecli.models.links import LARGEST_EXPONENT
 from treecli.output.export.formula import TIE, Formula, Line, require_size
 from treecli.output.export.searches import as_trees
 from treecli.output.export.sql_inputs import level_number, read_column, source_column
+from treecli.output.export.sql_lists import either, suits_lists, walked_sum
 from treecli.output.export.sql_text import chain, exact_number, name, number, text
 from treecli.output.export.sql_trees import Conditions, Tree
 from treecli.runtime.errors import UserError, listing
@@ -69,15 +70,23 @@ def _line(line: Line, output: int) -> str:
     return f"coalesce({bounded}, 0) * {number(line.slopes[output])}"
 
 
-def _sums(formula: Formula, conditions: Conditions) -> Layer:
+def _sum(formula: Formula, conditions: Conditions, output: int) -> str:
     trees = conditions.trees
-    terms = [["start", number(base)] for base in formula.base]
-    for tree, (weight, first) in enumerate(zip(trees.tree_weights, trees.tree_outputs, strict=True)):
-        for part in range(trees.values.shape[1]):
-            terms[first + part].append(Tree(conditions, tree, part, weight).expression())
-    sums = [chain(PLUS, own + [_line(line, output) for line in formula.lines]) for output, own in enumerate(terms)]
-    # DuckDB is slow to search a long sum for repeated parts, and does not look inside a CASE.
-    return {f"s{output}": f"CASE WHEN start IS NOT NULL THEN {total} END" for output, total in enumerate(sums)}
+    parts = output - trees.tree_outputs
+    own = np.flatnonzero((parts >= 0) & (parts < trees.values.shape[1])).tolist()
+    terms = [Tree(conditions, tree, parts[tree], trees.tree_weights[tree]).expression() for tree in own]
+    if terms and suits_lists(trees):
+        terms = [either(chain(PLUS, terms), walked_sum(trees, formula.schema, output))]
+    total = chain(
+        PLUS, ["start", number(formula.base[output]), *terms, *(_line(line, output) for line in formula.lines)]
+    )
+    return f"CASE WHEN start IS NOT NULL THEN {total} END"  # DuckDB's slow search for repeats does not enter a CASE
+
+
+def _score_layers(formula: Formula, conditions: Conditions) -> list[Layer]:
+    if conditions.trees.by_median:
+        return _median_layers(conditions)
+    return [{f"s{output}": _sum(formula, conditions, output) for output in range(len(formula.base))}]
 
 
 def _median_layers(conditions: Conditions) -> list[Layer]:
@@ -162,8 +171,10 @@ def to_sql(formula: Formula, table: str = "data", keep: Sequence[str] = ()) -> s
     layers = _then(_input_layers(formula, _used_columns(formula, trees)), conditions.rank_columns())
     room = MOST_COLUMNS - len(layers[-1]) - len(keep)
     layers = _then(layers, conditions.name_commonest(max(room, 0)))
-    layers = _link(formula, layers + (_median_layers(conditions) if trees.by_median else [_sums(formula, conditions)]))
+    layers = _link(formula, layers + _score_layers(formula, conditions))
     query = _select([*layers, _results(formula, list(layers[-1]))], table, list(dict.fromkeys(keep)))
     if len(query) > LONG_QUERY:
-        warn(f"The query is {len(query) / 1e6:,.0f} MB long, and slow to plan. Fewer or smaller trees make it shorter.")
+        warn(
+            f"The query is {len(query) / 1e6:,.0f} MB long, which some tools cannot take. Fewer trees make it shorter."
+        )
     return query

@@ -15,7 +15,6 @@ DEEPEST_CASE = 6  # SQLite's parser has a small stack, which the query around a 
 MANY_LEVELS = 24
 MOST_RANK_COLUMNS = 200
 MANY_USES = 8
-MOST_LOOKUP_CONDITIONS = 8
 SPLIT_FIELDS = ["feature", "threshold", "by_level", "slot"]
 
 
@@ -109,31 +108,7 @@ class Tree:
             if most or self.values[left] != self.values[left + 1]:
                 self.nesting[index] = max(least + 1, most)
 
-    def expression(self) -> str:
-        splits = [node for node, nesting in enumerate(self.nesting) if nesting]
-        if len(splits) < 1 << MOST_LOOKUP_CONDITIONS:
-            conditions = {node: self.conditions.goes(self.root + node, True) for node in splits}
-            if 0 < len(set(conditions.values())) <= min(MOST_LOOKUP_CONDITIONS, len(splits) / 2):
-                return self._lookup(conditions)
-        return self._nested(0, 1)
-
-    def _lookup(self, conditions: dict[int, str]) -> str:
-        """A tree that asks the same few things all over, as an oblivious one does: they index a string of values."""
-        bits = {condition: 1 << place for place, condition in enumerate(dict.fromkeys(conditions.values()))}
-        values = []
-        for answers in range(1 << len(bits)):
-            node = 0
-            while node in conditions:
-                node = self.lefts[node] + bool(answers & bits[conditions[node]])
-            values.append(repr(self.values[node]))
-        width = max(map(len, values)) + 1
-        start = " + ".join(
-            f"CASE WHEN {condition} THEN {width * bit + (bit == 1)} ELSE {bit == 1:d} END"  # SQL counts from 1
-            for condition, bit in bits.items()
-        )
-        return f"CAST(substr('{''.join(value.ljust(width) for value in values)}', {start}, {width}) AS DOUBLE)"
-
-    def _nested(self, node: int, depth: int) -> str:
+    def expression(self, node: int = 0, depth: int = 1) -> str:
         if not self.nesting[node]:
             return number(self.values[node])
         return f"CASE {' '.join(self._cases(node, depth, []))} END"
@@ -144,7 +119,7 @@ class Tree:
             right = self.nesting[left + 1] <= self.nesting[left]
             condition = self.conditions.goes(self.root + node, right)
             if depth < DEEPEST_CASE:
-                yield f"WHEN {condition} THEN {self._nested(left + right, depth + 1)}"
+                yield f"WHEN {condition} THEN {self.expression(left + right, depth + 1)}"
             else:
                 yield from self._cases(left + right, depth, [*path, condition])
             node = left + (not right)
