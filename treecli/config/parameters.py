@@ -63,7 +63,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """These parameters for a table that has lost some of the columns that they may name."""
         return self
 
-    def for_spare_time(self, fits: float) -> "Parameters":
+    def for_spare_time(self, fits: float, rows: int) -> "Parameters":
         """A model that is better for plain extra work, in about the time of so many `fits` of this one."""
         return self
 

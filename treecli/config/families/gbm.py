@@ -34,6 +34,12 @@ TREES_ONLY = (
     *("growth", "max_depth", "max_leaves", "max_bins", "max_levels", "min_leaf", "min_child_weight", "min_gain"),
     *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions", "early_stopping", "bags"),
 )
+SMALL_TABLE = 5000  # rows
+
+
+def fewest_bags(rows: int) -> int:
+    """The bags of a default fit. A large table gets more if its rounds are cheap."""
+    return 10 if rows < 500 else 6 if rows < SMALL_TABLE else 2
 
 
 class Gbm(Parameters, frozen=True):
@@ -143,10 +149,12 @@ class Gbm(Parameters, frozen=True):
             return "classification"
         return None if self.loss is None else "regression"
 
-    def for_spare_time(self, fits: float) -> "Gbm":
-        """More bags. Their time is reckoned from two, the fewest that are chosen by default."""
-        bags = int(min(1.8 * fits, 12))
-        return self if self.trees or self.bags or self.booster == "linear" or bags < 5 else replace(self, bags=bags)
+    def for_spare_time(self, fits: float, rows: int) -> "Gbm":
+        """More bags, if there is time for over twice as many."""
+        fewest = fewest_bags(rows)
+        bags = int(min(0.9 * fits * fewest, max(12, 2.5 * fewest)))
+        is_settled = self.trees or self.bags or self.booster == "linear"
+        return self if is_settled or bags <= 2 * fewest else replace(self, bags=bags)
 
     def for_trial(self) -> "Gbm":
         """One booster of one kind, in long steps."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from treecli.config.families.gbm import Gbm
+from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, make_folds, make_holdout, most_folds
 from treecli.models.base import Fit, HeldOut, Training
@@ -14,7 +14,6 @@ from treecli.models.gbm.booster import Grown
 from treecli.models.gbm.cohort import Bag, Patience, boost_cohort
 from treecli.models.gbm.predictor import BoostedTrees, assemble
 from treecli.models.gbm.problem import Problem
-from treecli.models.gbm.recipes import SMALL_TABLE
 from treecli.models.gbm.watcher import Watcher
 from treecli.models.links import apply_link
 from treecli.runtime.arrays import Floats

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
-from treecli.config.families.gbm import Gbm
+from treecli.config.families.gbm import SMALL_TABLE, Gbm, fewest_bags
 from treecli.data.dataset import Dataset
 
 Values = dict[str, Any]
@@ -29,7 +29,6 @@ PLAIN: Values = {
 }
 PLAIN_LEAFWISE: Values = {"max_depth": 64, "max_leaves": 31}
 
-SMALL_TABLE = 5000  # rows
 WIDE_TABLE = 150  # columns
 MANY_CLASSES = 10
 SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them with this many rows
@@ -44,7 +43,7 @@ def _pace(data: Dataset, parameters: Gbm) -> Values:
         "trees": int(np.clip(2e10 / work, 500, 10_000)),
         "learning_rate": rate,
         "early_stopping": int(np.clip(2.5 / rate, 20, 200)),
-        "bags": 10 if rows < 500 else 6 if rows < SMALL_TABLE else 4 if work < 1e6 else 2,
+        "bags": max(fewest_bags(rows), 4 if work < 1e6 else 0),
         "subsample": 0.9,
         "colsample_node": 0.5,
         "min_child_weight": 0.01,

@@ -43,10 +43,10 @@ class Clock:
     def quick_fit(self) -> float:
         return min(QUICK_FIT_IN_FOLDS * self.one_fold, self.full_fit or math.inf)
 
-    def keep_spare_time(self, model: Parameters) -> None:
+    def keep_spare_time(self, model: Parameters, rows: int) -> None:
         """If this family could use it."""
         seconds = min(SPARE_SHARE * self.limit, SPARE_FITS * self.full_fit)
-        self.spare = seconds if model.for_spare_time(seconds / self.full_fit) != model else 0.0
+        self.spare = seconds if model.for_spare_time(seconds / self.full_fit, rows) != model else 0.0
 
     def fit_seconds(self, trial: Trial | None, trials: list[Trial]) -> float:
         """A guess at a trial's time at full strength."""

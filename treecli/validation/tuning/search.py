@@ -88,7 +88,7 @@ class Search:
             self.clock.full_fit *= 2
         may_strengthen = judge and not judge.must_refit and self._is_ended_by_time and not self.config.cv.calibrate
         if may_strengthen:
-            self.clock.keep_spare_time(self.config.model)
+            self.clock.keep_spare_time(self.config.model, len(self.training.data))
         self._run_trials()
         winner = self._play_off(first, judge) if first and judge else self._fit_best(first)
         test = self._test(winner)
@@ -168,7 +168,7 @@ class Search:
 
     def _strengthened(self, winner: Finalist) -> Finalist:
         deadline = self.clock.end
-        heavier = winner.config.model.for_spare_time((deadline - time.time()) / winner.seconds)
+        heavier = winner.config.model.for_spare_time((deadline - time.time()) / winner.seconds, len(self.training.data))
         if heavier == winner.config.model:
             return winner
         note("Spending the time left on a heavier fit of the winner.")
