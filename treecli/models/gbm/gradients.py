@@ -86,7 +86,8 @@ def unpack(word: int, scale: Scale) -> tuple[int, int]:
 def row_sums(words: Ints, row: Index, scale: Scale) -> tuple[int, int]:
     if scale.packed_rows:
         return unpack(words[row], scale)
-    return words[np.uint64(2) * row], words[np.uint64(2) * row + np.uint64(1)]
+    first = np.uint64(2) * np.uint64(row)
+    return words[first], words[first + np.uint64(1)]
 
 
 @outlined

@@ -246,7 +246,7 @@ def grow(table: Table, tree: Tree, shared: Shared, desk: Desk, scan: Scan, team:
     """Grow from bud 0 until no bud has a split or the tree is full."""
     counts, settings = desk.counts[0], tree.settings
     fill_histogram(table, tree.scale, shared, desk, team, 0, NONE)
-    searched = np.int64(0)
+    searched = int(np.int64(0))  # a literal would confuse numba's typing of the slice
     while counts["buds"] < 2 * settings.max_leaves - 1:
         fresh = desk.waiting[searched : counts["waiting"]]
         if len(fresh):

@@ -96,7 +96,7 @@ def _places(tile: np.ndarray) -> np.uint64:
 
 @inline
 def _is_worth_packing(by_row: np.ndarray, tile: np.ndarray, rows: int) -> bool:
-    return by_row.itemsize == 1 and rows >= ROWS_TO_PACK and 2 * np.int64(_places(tile)) <= 3 * len(tile)
+    return by_row.itemsize == 1 and rows >= ROWS_TO_PACK and 2 * int(np.int64(_places(tile))) <= 3 * len(tile)
 
 
 @outlined

@@ -42,7 +42,9 @@ def _sweep(design: Design, rows: Rows, output: int, coefficients: Floats, step_o
         scores += step * values
         gradients += step * curvature
     for span, codes in design.categories.values():
-        sums = [np.bincount(codes, amounts, span.stop - span.start) for amounts in (gradients, hessians)]
+        sums: list[np.ndarray] = [
+            np.bincount(codes, amounts, span.stop - span.start) for amounts in (gradients, hessians)
+        ]
         steps = step_of(coefficients[span], sums[0], sums[1], True)
         coefficients[span] += steps
         scores += steps[codes]

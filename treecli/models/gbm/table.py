@@ -56,7 +56,7 @@ def _lay_out(columns: np.ndarray, by_column: np.ndarray, thresholds: Floats) -> 
     rows = by_column.shape[1]
     columns["start"] = np.cumsum(columns["bins"]) - columns["bins"]
     _choose_sparse(columns, by_column)
-    dense = np.count_nonzero(columns["place"] != NONE)
+    dense = int(np.count_nonzero(columns["place"] != NONE))
     by_row, fill = np.zeros((rows, max(-(-dense // 4), 1) * 4), dtype=by_column.dtype), np.zeros(rows, dtype=np.int64)
     no_sparse = np.empty(0, np.int64), np.empty(0, np.uint32)
     table = Table(columns, by_column, by_row, by_row.view(np.uint32), *no_sparse, thresholds)
@@ -83,7 +83,7 @@ def build_table(data: Dataset, problem: Problem, recipe: Gbm, seed: int) -> tupl
     columns["feature"], columns["bins"] = features, bins.counts[features]
     columns["unordered"] = (bins.level_counts > 0)[features] & ~has_statistic[features]
     columns["ranks"] = columns["output"] = columns["neutral"] = NONE
-    thresholds = [_plain_thresholds(bins, feature) for feature in features]
+    thresholds = [_plain_thresholds(bins, feature) for feature in features.tolist()]
     ranks = [np.empty(0, dtype=np.int16)]
     if not has_statistic.any():
         return _lay_out(columns, bins.codes, np.concatenate(thresholds)), ranks[0]
@@ -96,7 +96,7 @@ def build_table(data: Dataset, problem: Problem, recipe: Gbm, seed: int) -> tupl
         found = target_statistic(codes[index], column["bins"] - 1, rows.gradients[output], rows.hessians[output], order)
         column["output"], column["ranks"] = output, sum(map(len, ranks))
         column["bins"], column["neutral"] = found.bins, found.neutral
-        codes[index], thresholds[index] = found.codes, np.arange(found.bins) + 0.5
+        codes[index], thresholds[index] = found.codes, np.arange(0.5, found.bins, dtype=np.float64)
         ranks.append(found.ranks)
     by_column = np.array(codes, dtype=np.min_scalar_type(columns["bins"].max() - 1))
     return _lay_out(columns, by_column, np.concatenate(thresholds)), np.concatenate(ranks)
