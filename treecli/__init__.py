@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
+    from treecli.api.drawing import plot as plot
     from treecli.api.effects import effects as effects
     from treecli.api.effects import pdp as pdp
     from treecli.api.explaining import contributions as contributions
@@ -39,6 +40,7 @@ _HOMES = {
     "init": "api.starting",
     "load": "models.model",
     "pdp": "api.effects",
+    "plot": "api.drawing",
     "prune": "api.pruning",
     "report": "api.reporting",
     "select": "api.selecting",

@@ -1,17 +1,18 @@
 """Partial dependence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treecli.api.runs import ModelSource, ReadingOptions, Run, open_run
+from treecli.api.keywords import Versus, open_rivals, split_keywords
+from treecli.api.runs import ModelSource, ReadingOptions, Run
 from treecli.data.dataset import Dataset
 from treecli.data.load import Source, load_labelled, load_unlabelled
 from treecli.explain.dependence.effect import Effect, joint_table
 from treecli.explain.dependence.study import Request, Subject, leading_columns, study
-from treecli.explain.naming import free_names
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import use_threads
 from treecli.runtime.progress import note
@@ -30,17 +31,15 @@ def _sample(rows: Dataset, most: int, seed: int) -> Dataset:
     return rows.take(np.sort(generator(seed, "dependence").choice(len(rows), most, replace=False)))
 
 
-def _subjects(runs: list[Run], data: Source | None, reading: ReadingOptions, labelled: bool) -> list[Subject]:
+def _subjects(rivals: dict[str, Run], data: Source | None, reading: ReadingOptions, labelled: bool) -> list[Subject]:
     """Every model reads the same table in its own way."""
+    runs = list(rivals.values())
     first = runs[0]
-    if len(runs) > 1 and isinstance(data, str) and data == "-":
-        raise UserError("Each model reads DATA, so with --versus it must be a file, not standard input.")
     load = load_labelled if labelled or data is None else load_unlabelled
     tables = [first.training_rows] if data is None else []
     source: Any = first.training_path if data is None else data
     tables += [load(source, run.model.schema, first.reading(source, reading)) for run in runs[len(tables) :]]
-    names = free_names((run.name for run in runs), (), "'")
-    return [Subject(name, run.model.predictor, rows) for name, run, rows in zip(names, runs, tables, strict=True)]
+    return [Subject(name, run.model.predictor, rows) for name, run, rows in zip(rivals, runs, tables, strict=True)]
 
 
 def _column_sets(subject: Subject, features: list[str], each: bool, top: int | None) -> list[list[int]]:
@@ -70,25 +69,24 @@ def effects(
     *,
     each: bool = False,
     top: int | None = None,
-    versus: ModelSource | Sequence[ModelSource] = (),
+    versus: Versus = (),
     rows: int = ROWS,
     values: Sequence[Any] | None = None,
-    reading: Mapping[str, Any] | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> list[Effect]:
     """The effect of one column, or of two together; or of `each` of several; by default, of the `top` few.
 
-    `options` are `grid`, `blanks`, `ice`, `center`, `clusters`, `points` and `interval`, as for the command.
-    An effect has the data frames `table`, `ice` and `cluster_table`.
+    `options` are `grid`, `blanks`, `ice`, `center`, `clusters`, `points` and `interval`, as for the command, and
+    how to read a file. An effect has the data frames `table`, `ice` and `cluster_table`.
     """
     named = [features] if isinstance(features, str) else list(features)
-    request = Request(values=_value_lists(values), **options)
+    own, reading = split_keywords(options, [field.name for field in fields(Request)])
+    request = Request(values=_value_lists(values), **own)
     if request.values and not named:
         raise UserError("--values needs -f COLUMN, to say whose values they are.")
-    others = [versus] if isinstance(versus, ModelSource) else versus
-    runs = [open_run(source) for source in (model, *others)]
-    seed = runs[0].model.config.seed
+    runs = open_rivals(model, versus, data)
+    seed = next(iter(runs.values())).model.config.seed
     with use_threads(threads):
         whole = _subjects(runs, data, reading, request.points)
         subjects = [subject._replace(rows=_sample(subject.rows, rows, seed)) for subject in whole]

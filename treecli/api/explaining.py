@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treecli.api.keywords import split_keywords
 from treecli.api.runs import ModelSource, ReadingOptions, open_run
 from treecli.data.load import Batch, Source, load_batches
 from treecli.data.schema import Schema
@@ -68,7 +69,9 @@ def explain_batches(
 def contributions(model: ModelSource, data: Source, *, threads: int | None = None, **options: Any) -> pd.DataFrame:
     """What `explain` prints. For each row: `base`, a column for each feature or term, and their sum `prediction`.
 
-    `attrs["scale"]` names the scale. The options are `keep`, `row`, `samples`, `cutoff`, `interval` and `reading`.
+    `attrs["scale"]` names the scale. The options are `keep`, `row`, `samples`, `cutoff`, `interval`, and how to
+    read a file.
     """
+    own, reading = split_keywords(options, ("keep", "row", "samples", "cutoff", "interval"))
     with use_threads(threads):
-        return pd.concat(table for table, _ in explain_batches(model, data, **options))
+        return pd.concat(table for table, _ in explain_batches(model, data, reading=reading, **own))

@@ -1,10 +1,13 @@
 """Cutting a fitted tree back."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from treecli.api.runs import ModelSource, Run, open_run
+from treecli.api.keywords import split_keywords
+from treecli.api.runs import ModelSource, ReadingOptions, Run, open_run
 from treecli.api.training import validation_rows
 from treecli.config.resolve import as_document, resolve_config, with_data
 from treecli.config.schema import Config
@@ -41,9 +44,9 @@ def with_paths(model: Model, run: Run) -> Config:
     return with_data(model.config, path=saved.data.path, valid=saved.data.valid) if saved else model.config
 
 
-def _remeasured(run: Run, pruned: Model, data: Source | None) -> Model:
+def _remeasured(run: Run, pruned: Model, data: Source | None, reading: ReadingOptions) -> Model:
     """The same tree fitted afresh, which yields every metric, and all else that depends on the rows."""
-    rows, config = run.rows(data), with_paths(pruned, run)
+    rows, config = run.rows(data, reading), with_paths(pruned, run)
     with muted():
         model = fit_model(rows, config, validation_rows(None, rows, config))
     tables = (each.predictor.tables(pruned.schema) for each in (model, pruned))
@@ -75,13 +78,14 @@ def prune(
     leaves: int | None = None,
     rule: str | None = None,
     threads: int | None = None,
+    **reading: Any,
 ) -> Model:
     """A tree cut back: at a `cp`, to at most so many `leaves`, or by the `rule` "min" or "1se".
 
     Its metrics are measured on the training rows: `data`, or else the run's training file. Without those it has
     only the metrics that follow from the tree itself.
     """
-    run = open_run(model)
+    run, (_, reading) = open_run(model), split_keywords(reading, ())
     if not isinstance(tree := run.model.predictor, Prunable):
         raise UserError(f"A {run.model.family} model cannot be pruned. Fit one with -m cart.")
     table = tree.cp_table()
@@ -89,7 +93,7 @@ def prune(
     pruned = _from_tree_alone(run.model, tree.pruned(after), after)
     try:
         with use_threads(threads):
-            pruned = _remeasured(run, pruned, data)
+            pruned = _remeasured(run, pruned, data, reading)
     except UserError as error:
         if data is not None:
             raise

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from treecli.api.runs import ModelSource, ReadingOptions, Run, open_run
+from treecli.api.keywords import Versus, open_rivals, split_keywords
+from treecli.api.runs import ModelSource, ReadingOptions, Run
 from treecli.api.unseen import Rows, sort_rows, training_file
 from treecli.config.resolve import resolve_config
 from treecli.config.schema import Config
@@ -125,16 +126,11 @@ def _rank_one(runs: list[Run], run: Run, data: Source | None, options: Options, 
     return _by_own_measure(run, measure, config, repeats)
 
 
-def _names(runs: list[Run]) -> list[str]:
-    names = [run.name for run in runs]
-    return names if len(set(names)) == len(names) else [f"{name}_{at}" for at, name in enumerate(names, 1)]
-
-
 def rank(
-    models: Sequence[ModelSource], data: Source | None, options: Options, reading: ReadingOptions = None
+    rivals: dict[str, Run], data: Source | None, options: Options, reading: ReadingOptions = None
 ) -> dict[str, Ranking]:
     """Each model's ranking, by the model's name."""
-    runs = [open_run(model) for model in models]
+    runs = list(rivals.values())
     has_own = all(run.model.predictor.importances() for run in runs)
     method = options.method or ("own" if data is None and has_own else "permutation")
     for run in runs:
@@ -144,13 +140,11 @@ def rank(
             raise UserError(
                 f"{run.name} does not predict {wanted.name!r} as {runs[0].name} does, so they cannot be compared."
             )
-    if len(runs) > 1 and isinstance(data, str) and data == "-":
-        raise UserError("Standard input can be read only once. With --versus, give DATA as a file.")
     options = options._replace(method=method)
     rankings = [_rank_one(runs, run, data, options, reading) for run in runs]
     if len({ranking.meaning for ranking in rankings}) > 1:  # such as log-odds beside probabilities
         rankings = [measures.as_shares(ranking) for ranking in rankings]
-    return dict(zip(_names(runs), rankings, strict=True))
+    return dict(zip(rivals, rankings, strict=True))
 
 
 def ranking_table(rankings: dict[str, Ranking]) -> pd.DataFrame:
@@ -159,15 +153,15 @@ def ranking_table(rankings: dict[str, Ranking]) -> pd.DataFrame:
 
 def split_options(given: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
     """Keywords as those of `Options`, and the rest, which say how to read the data."""
-    reading = {key: value for key, value in given.items() if key not in Options._fields}
-    return Options(**{key: given[key] for key in given.keys() - reading.keys()}), reading
+    own, reading = split_keywords(given, Options._fields)
+    return Options(**own), reading
 
 
 def importance(
     model: ModelSource,
     data: Source | None = None,
     *,
-    versus: Sequence[ModelSource] = (),
+    versus: Versus = (),
     threads: int | None = None,
     cluster: str | None = None,
     **options: Any,
@@ -177,6 +171,5 @@ def importance(
     `options` are `method` ("own", "permutation", "shap", "drop", or one of the model's own measures), `metric`,
     `repeats`, `folds`, `seed`, and how to read a file. `versus` puts other models beside this one.
     """
-    others = list(versus) if isinstance(versus, list | tuple) else [versus]
     with use_threads(threads), use_cluster(cluster):
-        return ranking_table(rank([model, *others], data, *split_options(options)))  # type: ignore[list-item]
+        return ranking_table(rank(open_rivals(model, versus, data), data, *split_options(options)))

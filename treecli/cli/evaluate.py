@@ -3,9 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from treecli.cli import options
-from treecli.output.folder import writing_to
-from treecli.runtime.errors import UserError, listing
-from treecli.runtime.progress import note, warn
+from treecli.cli.drawing import draw_in, require_plot
 
 
 def evaluate(
@@ -17,6 +15,7 @@ def evaluate(
     reading: options.ReadingFlags,
     plot: options.Plot = False,
     out: options.Out = None,
+    image: options.Image = "png",
     format: options.OutputFormat = None,
 ) -> None:
     """Score a model on labelled rows. --plot draws ROC and calibration curves, or residuals.
@@ -25,27 +24,18 @@ def evaluate(
     Example:
       treecli evaluate runs/penguins test.csv --table confusion --plot
     """
-    if out is not None and not plot:
-        raise UserError("--out is the folder for pictures. Add --plot, or redirect the output to save it.")
+    require_plot(plot, {"--out": out})
 
     from treecli.api.runs import open_run
-    from treecli.models.model import confusion_table, metric_table
+    from treecli.models.model import score_table
     from treecli.output.tables import print_frame
 
     run = open_run(model)
-    fitted, rows = run.model, run.model.read(data, **reading)
-    if run.is_training(rows):
-        warn("These are the rows that the model was fitted to, so the errors are optimistic.")
-    elif fitted.sketch and fitted.sketch.overlap(rows).is_found:
-        warn("Some of these rows were among the training rows, so the errors are optimistic.")
+    fitted, rows = run.model, run.model.read_test_rows(data, **reading)
     predicted = fitted.predictor.predict(rows.x, rows.offset)
-    assessment = fitted.assess(rows, cutoff, predicted)
-    shown = metric_table(assessment) if table == "metrics" else confusion_table(assessment, fitted.schema)
+    shown = score_table(table, fitted.assess(rows, cutoff, predicted), fitted.schema)
     if plot:
-        from treecli.output.plots.canvas import save_figures
         from treecli.output.plots.diagnostics import diagnostics
 
-        with writing_to(out or run.folder) as scratch:
-            names = save_figures(diagnostics(fitted, rows, predicted, cutoff), scratch)
-        note(f"Drew {listing(names)} in {out or run.folder}")
+        draw_in(out or run.folder, diagnostics(fitted, rows, predicted, cutoff), image)
     print_frame(shown, format)

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from treecli.cli import options
-from treecli.output.folder import check_run_folder, writing_to
+from treecli.cli.drawing import draw_in, require_plot
+from treecli.output.folder import check_run_folder
 from treecli.output.text import file_stem
-from treecli.runtime.errors import UserError, listing
+from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note
 
 if TYPE_CHECKING:
@@ -39,14 +39,6 @@ def _figures(
         yield f"contributions_{file_stem(found.schema.names[position])}", dependence(found, position, outputs)
 
 
-def _save(figures: Iterator[tuple[str, "Figure"]], folder: Path, image: str) -> None:
-    from treecli.output.plots.canvas import save_figures
-
-    with writing_to(folder) as scratch:
-        names = save_figures(figures, scratch, image)
-    note(f"Drew {listing(names)} in {folder}")
-
-
 def explain(
     model: options.ModelPath,
     data: options.Data,
@@ -74,8 +66,7 @@ def explain(
       treecli explain runs/ames new.csv --keep id
       treecli explain runs/ames new.csv --row 3 --plot
     """
-    if not plot and (out or feature or classes):
-        raise UserError("--out, -f and --class are for pictures. Add --plot, or redirect the output to save it.")
+    require_plot(plot, {"--out": out, "-f": feature, "--class": classes})
 
     from treecli.api.explaining import explain_batches
     from treecli.api.runs import open_run
@@ -112,4 +103,4 @@ def explain(
         raise UserError("There are no rows to draw.")
     if len(sampler.sample) < sampler.seen:
         note(f"Drawing a random {len(sampler.sample):,} of the {sampler.seen:,} rows.")
-    _save(_figures(sampler.sample, positions, outputs, top), folder, image)
+    draw_in(folder, _figures(sampler.sample, positions, outputs, top), image)

@@ -83,6 +83,7 @@ def importance(
       treecli importance runs/ames test.csv --versus runs/forest
       treecli importance runs/ames --select random && treecli fit -c runs/ames/selected.yaml
     """
+    from treecli.api.keywords import open_rivals
     from treecli.api.ranking import Options, rank
     from treecli.api.runs import open_run
     from treecli.output.selection import write_selection
@@ -91,7 +92,7 @@ def importance(
     folder = out or run.folder
     if select is None and probes is None:
         check_run_folder(folder, True, ("importance.csv",) + ("importance.png",) * plot)
-        table = _write_rankings(folder, rank([run, *(versus or ())], data, how, reading), run, plot)
+        table = _write_rankings(folder, rank(open_rivals(run, versus or (), data), data, how, reading), run, plot)
     else:
         if versus:
             raise UserError("Columns are selected for one model at a time. Leave out --versus.")

@@ -72,7 +72,7 @@ def pdp(
     from treecli.api.runs import open_run
     from treecli.explain.dependence.effect import joint_table
     from treecli.explain.naming import class_positions
-    from treecli.output.effects import Drawing, draw_effects, write_effects
+    from treecli.output.effects import effect_pictures, write_effects
     from treecli.output.tables import print_frame
 
     run = open_run(model)
@@ -82,13 +82,15 @@ def pdp(
     outputs, folder = class_positions(run.model.schema.target, classes or ()), out or run.folder
     check_run_folder(folder, overwrite=True, names=())
     lists = [split_commas(text) for text in values] if values else None
-    what = {"each": each, "top": top, "versus": versus or (), "rows": rows, "reading": reading}
+    what = {"each": each, "top": top, "versus": versus or (), "rows": rows, **reading}
     how = {"grid": grid, "values": lists, "blanks": blanks, "interval": interval, "points": points}
     effects = treecli.effects(run, data, names, ice=ice, center=center, clusters=clusters, **what, **how)  # type: ignore[arg-type]
     with writing_to(folder) as scratch:
         write_effects(scratch, effects)
         if plot:
-            draw_effects(scratch, effects, Drawing(image, outputs, surface))
+            from treecli.output.plots.canvas import save_figures
+
+            save_figures(effect_pictures(effects, outputs, surface), scratch, image)
         written = sorted(path.name for path in scratch.iterdir())
     note(f"Values are the {effects[0].scale}. Saved {listing(written, 6)} in {folder}")
     print_frame(effects[0].table if names and not each else joint_table(effects), format)

@@ -5,6 +5,7 @@ import typer
 import treecli
 from treecli.cli import options
 from treecli.cli.fit import FIT_FILES
+from treecli.config.resolve import resolve_config
 from treecli.output.folder import check_run_folder, saving_run
 
 
@@ -17,6 +18,8 @@ def prune(
         Literal["min", "1se"] | None,
         typer.Option(help="The least cross-validated error, or the smallest tree within one standard error of it."),
     ] = None,
+    *,
+    reading: options.ReadingFlags,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     plot: options.Plot = False,
@@ -34,13 +37,14 @@ def prune(
 
     from treecli.api.pruning import with_paths
     from treecli.api.runs import open_run
-    from treecli.config.resolve import with_data
     from treecli.output.results import write_fit
     from treecli.output.tables import print_frame
 
     run = open_run(model)
-    pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule)
+    pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule, **reading)
     config = with_paths(pruned, run)
+    if data is not None:
+        config = resolve_config(config, {"path": data, **reading})
     with saving_run(out, pruned.family, overwrite) as folder:
-        write_fit(folder, pruned, config if data is None else with_data(config, path=data), plot)
+        write_fit(folder, pruned, config, plot)
     print_frame(pruned.metrics, format)

@@ -5,9 +5,8 @@ import typer
 
 import treecli
 from treecli.cli import options
-from treecli.output.folder import writing_to
-from treecli.runtime.errors import UserError, listing
-from treecli.runtime.progress import note, warn
+from treecli.cli.drawing import draw_in, require_plot
+from treecli.runtime.progress import warn
 
 if TYPE_CHECKING:
     from treecli.models.model import Model
@@ -15,21 +14,15 @@ if TYPE_CHECKING:
 TABLE_HELP = "summary, schema, metrics, log, confusion, or the family's own: cp, nodes, splits, terms, a term…"
 
 
-def _draw(model: "Model", folder: Path, table: str | None) -> None:
+def _draw(model: "Model", folder: Path, table: str | None, image: str) -> None:
     """Save every picture of the model, or that of the term that `table` names."""
     from treecli.api.showing import term_called
-    from treecli.output.plots.canvas import save_figures
     from treecli.output.plots.pictures import pictures
     from treecli.output.plots.terms import term_picture, term_stem
 
     term, schema = term_called(model, table), model.schema
-    with writing_to(folder) as scratch:
-        names = save_figures(
-            [(term_stem(term, schema), term_picture(term, schema))] if term else pictures(model), scratch
-        )
-    if names:
-        note(f"Drew {listing(names)} in {folder}")
-    else:
+    figures = [(term_stem(term, schema), term_picture(term, schema))] if term else pictures(model)
+    if not draw_in(folder, figures, image):
         warn(f"This {model.family} model has no picture of its own. `pdp` draws the effects of its columns.")
 
 
@@ -38,6 +31,7 @@ def show(
     table: Annotated[str | None, typer.Option(metavar="NAME", help=TABLE_HELP)] = None,
     plot: options.Plot = False,
     out: options.Out = None,
+    image: options.Image = "png",
     format: options.OutputFormat = None,
 ) -> None:
     """Print a single tree, a summary of any other model, or one of its tables.
@@ -47,8 +41,7 @@ def show(
       treecli show runs/boston --plot
       treecli show runs/boston --table cp
     """
-    if out is not None and not plot:
-        raise UserError("--out is the folder for pictures. Add --plot, or redirect the output to save it.")
+    require_plot(plot, {"--out": out})
 
     from treecli.api.runs import open_run
     from treecli.output.tables import print_frame
@@ -56,7 +49,7 @@ def show(
     run = open_run(model)
     shown = treecli.show(run, table)
     if plot:
-        _draw(run.model, out or run.folder, table)
+        _draw(run.model, out or run.folder, table, image)
     if not isinstance(shown, str):
         print_frame(shown, format)
     elif format in ("csv", "json"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,8 @@ from treecli.runtime.progress import warn
 from treecli.trees.checks import require
 
 MODEL_FILE = "model.treecli"
+
+ScoreTable = Literal["metrics", "confusion"]
 
 
 def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
@@ -110,11 +112,20 @@ class Model:
             columns["lower"], columns["upper"] = self._limits(x, predicted, interval).T
         return columns
 
-    def predict(self, data: Source, *, threads: int | None = None, **options: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        data: Source,
+        *,
+        keep: Sequence[str] = (),
+        cutoff: float | None = None,
+        interval: float | None = None,
+        threads: int | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
         """A row for each row of `data`: the `keep` columns, `prediction`, `p_<class>` for classes, and `lower`
         and `upper` given an `interval` such as 0.9. A `cutoff` overrides the model's own."""
         with use_threads(threads):
-            return pd.concat(self.predict_batches(data, **options))
+            return pd.concat(self.predict_batches(data, keep=keep, cutoff=cutoff, interval=interval, **reading))
 
     def assess(self, data: Dataset, cutoff: float | None = None, predicted: Floats | None = None) -> Assessment:
         """`predicted`, if given, saves predicting these rows again."""
@@ -126,12 +137,27 @@ class Model:
         """Labelled rows, encoded for this model."""
         return load_labelled(data, self.schema, resolve_reading(reading))
 
+    def read_test_rows(self, data: Source, **reading: Any) -> Dataset:
+        """`read`, with a warning if the model has seen any of the rows."""
+        rows = self.read(data, **reading)
+        if rows.fingerprint() == self.fingerprint:
+            warn("These are the rows that the model was fitted to, so the errors are optimistic.")
+        elif self.sketch and self.sketch.overlap(rows).is_found:
+            warn("Some of these rows were among the training rows, so the errors are optimistic.")
+        return rows
+
     def evaluate(
-        self, data: Source, *, cutoff: float | None = None, threads: int | None = None, **reading: Any
+        self,
+        data: Source,
+        *,
+        table: ScoreTable = "metrics",
+        cutoff: float | None = None,
+        threads: int | None = None,
+        **reading: Any,
     ) -> pd.DataFrame:
-        """`metric, value` on labelled rows."""
+        """`metric, value` on labelled rows, or with `table="confusion"` the confusion matrix."""
         with use_threads(threads):
-            return metric_table(self.assess(self.read(data, **reading), cutoff))
+            return score_table(table, self.assess(self.read_test_rows(data, **reading), cutoff), self.schema)
 
     def cutoff_in_force(self, asked: float | None = None) -> float | None:
         """The cutoff asked for, else the model's own; None means the likeliest class."""
@@ -185,7 +211,11 @@ class Model:
         write_archive(self, Path(path))
 
 
-def metric_table(assessment: Assessment) -> pd.DataFrame:
+def score_table(table: ScoreTable, assessment: Assessment, schema: Schema) -> pd.DataFrame:
+    if table == "confusion":
+        return confusion_table(assessment, schema)
+    if table != "metrics":
+        raise UserError(f"The table is 'metrics' or 'confusion', not {table!r}.")
     return pd.DataFrame(assessment.metrics.items(), columns=["metric", "value"])
 
 

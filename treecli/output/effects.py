@@ -1,20 +1,17 @@
 """The files of `pdp`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from treecli.explain.dependence.effect import Effect
 from treecli.output.results import write_csv
 from treecli.output.text import file_stem
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_PANELS = 12
-
-
-class Drawing(NamedTuple):
-    image: str  # the files' ending
-    outputs: Sequence[int]  # the classes to draw
-    surface: bool
 
 
 def _stem(effect: Effect) -> str:
@@ -28,15 +25,15 @@ def write_effects(folder: Path, effects: Sequence[Effect]) -> None:
                 write_csv(folder / f"{kind}_{_stem(effect)}.csv", table)
 
 
-def draw_effects(folder: Path, effects: Sequence[Effect], drawing: Drawing) -> None:
-    """A picture for each effect, and one of the first few side by side."""
-    from treecli.output.plots.canvas import save_figure
+def effect_pictures(
+    effects: Sequence[Effect], outputs: Sequence[int] = (), surface: bool = False
+) -> Iterator[tuple[str, "Figure"]]:
+    """A picture for each effect, and one of the first few side by side. `outputs` are the classes to draw."""
     from treecli.output.plots.dependence import curve_figure, overview_figure
     from treecli.output.plots.heat_map import pair_figure
 
-    image, outputs, surface = drawing
     for effect in effects:
         figure = curve_figure(effect, outputs) if len(effect.grids) == 1 else pair_figure(effect, outputs, surface)
-        save_figure(figure, folder / f"pdp_{_stem(effect)}.{image}")
+        yield f"pdp_{_stem(effect)}", figure
     if len(effects) > 1:
-        save_figure(overview_figure(effects[:MOST_PANELS], outputs), folder / f"pdp.{image}")
+        yield "pdp", overview_figure(effects[:MOST_PANELS], outputs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pandas as pd
@@ -13,8 +13,10 @@ from treecli.config.schema import Config
 from treecli.models.model import MODEL_FILE, Model
 from treecli.models.outline import Outlined
 from treecli.output.tables import csv_chunks, json_bytes
-from treecli.validation.cross_validation import CrossValidation
-from treecli.validation.tuning.result import Tuning
+
+if TYPE_CHECKING:
+    from treecli.validation.cross_validation import CrossValidation
+    from treecli.validation.tuning.result import Tuning
 
 CONFIG_FILE = "config.yaml"
 
@@ -50,7 +52,7 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
         save_figure(learning_curve(model.log, model.schema.target, model.family), folder / "log.png")
 
 
-def write_cv(folder: Path, result: CrossValidation, plot: bool = False) -> None:
+def write_cv(folder: Path, result: "CrossValidation", plot: bool = False) -> None:
     write_config(folder / CONFIG_FILE, result.configs)
     write_csv(folder / "folds.csv", result.folds)
     write_csv(folder / "log.csv", result.log)
@@ -71,7 +73,7 @@ def write_cv(folder: Path, result: CrossValidation, plot: bool = False) -> None:
         save_figures(cv_pictures(result), folder)
 
 
-def write_tuning(folder: Path, tuning: Tuning, plot: bool = False) -> None:
+def write_tuning(folder: Path, tuning: "Tuning", plot: bool = False) -> None:
     write_fit(folder, tuning.model, tuning.config, plot)
     write_csv(folder / "trials.csv", tuning.trials)
     if plot and tuning.progress.trials:

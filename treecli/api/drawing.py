@@ -1,0 +1,56 @@
+"""The commands' pictures, as matplotlib figures."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from treecli.api.runs import ModelSource, open_run
+from treecli.data.load import Source
+from treecli.explain.dependence.effect import Effect
+from treecli.explain.selection import Selection
+from treecli.output.effects import effect_pictures
+from treecli.output.plots.comparison import cv_pictures
+from treecli.output.plots.diagnostics import diagnostics
+from treecli.output.plots.importance import selection_chart
+from treecli.output.plots.pictures import pictures
+from treecli.output.plots.tuning import search_plot
+from treecli.runtime.errors import UserError
+from treecli.runtime.executor import use_threads
+from treecli.validation.cross_validation import CrossValidation
+from treecli.validation.tuning.result import Tuning
+
+Result = CrossValidation | Tuning | Selection | Effect | list[Effect]
+
+
+def _of_result(result: Result) -> Iterator[tuple[str, Figure]]:
+    match result:
+        case CrossValidation():
+            yield from cv_pictures(result)
+        case Tuning():
+            yield from [("trials", search_plot(result))] if result.progress.trials else []
+        case Selection():
+            yield "selection", selection_chart(result)
+        case Effect():
+            yield from effect_pictures([result])
+        case list():
+            yield from effect_pictures(result)
+        case _:
+            raise UserError("plot takes a model, or what cv, tune, select or effects returns.")
+
+
+def plot(
+    subject: ModelSource | Result, data: Source | None = None, *, threads: int | None = None, **reading: Any
+) -> dict[str, Figure]:
+    """Pictures by their files' stems: of a model as `show` draws them, or with `data` as `evaluate` does; or of
+    what `cv`, `tune`, `select` or `effects` returned."""
+    if not isinstance(subject, ModelSource):
+        if data is not None:
+            raise UserError("Only a model is drawn on data. Leave the data out.")
+        return dict(_of_result(subject))
+    model = open_run(subject).model
+    with use_threads(threads):
+        if data is None:
+            return dict(pictures(model))
+        rows = model.read_test_rows(data, **reading)
+        return dict(diagnostics(model, rows, model.predictor.predict(rows.x, rows.offset), None))
