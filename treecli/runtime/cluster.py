@@ -1,5 +1,6 @@
 """Running jobs on a Dask cluster."""
 
+import logging
 import math
 import pickle
 import queue
@@ -45,6 +46,15 @@ class Cluster:
         self._held: dict[str, Any] = {}
         self._checked: set[str] = set()
         self._lock = threading.Lock()
+
+    def close(self) -> None:
+        """Quietly: Dask logs a traceback if it is closed while trying to reach a lost scheduler."""
+        logger = logging.getLogger("distributed.client")
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            self.client.close()
+        finally:
+            logger.disabled = was_disabled
 
     def workers(self) -> list[str]:
         """Waits a little for there to be some, and checks those that are new."""
@@ -178,4 +188,4 @@ def use_cluster(address: str | None) -> Iterator[None]:
             warn("This work has no separate jobs to share out, so all of it ran on this machine.")
     finally:
         _cluster.reset(token)
-        connected.client.close()
+        connected.close()
