@@ -13,6 +13,7 @@ from treecli.data.schema import Column, Schema, Target
 from treecli.models.lookup import Axis, Term
 from treecli.models.term_tables import by_importance, cell_labels
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
+from treecli.output.plots.feature_axes import column_label, mark_values
 from treecli.output.text import file_stem, readable_number
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.progress import note, task
@@ -114,9 +115,8 @@ def _draw_curve(figure: Figure, term: Term, schema: Schema) -> Axes:
         curve.plot(places, scores, color=COLOURS[order], lw=1.5, label=name)
     curve.set_ylabel(f"Effect on {_score_label(schema.target)}")
     density.stairs(*_density(edges, term.weight[1:]), fill=True, color=PALE_GREY)
-    density.set(xlabel=label(column.name), ylabel="Weight" if schema.weight else "Rows")
-    density.xaxis.set_major_locator(MaxNLocator(TICKS, integer=column.whole or column.kind == "date"))
-    density.xaxis.set_major_formatter(_value_text(term.axes[0], column))
+    density.set_ylabel("Weight" if schema.weight else "Rows")
+    mark_values(density.xaxis, column, edges)
     for axes in (curve, density):
         axes.yaxis.set_major_formatter(plain_numbers())
     if term.weight[0]:
@@ -161,7 +161,7 @@ def _mark_cells(ruler: PlotAxis, axis: Axis, column: Column, cells: Ints, most_l
         digits = digits if column.kind == "number" else max(digits, 0)
         places, names = list(marks + has_missing), [text(round(float(edges[mark]), digits)) for mark in marks]
         ruler.set_ticks([0.5] * has_missing + places, ["missing"] * has_missing + names)
-    ruler.set_label_text(label(column.name))
+    ruler.set_label_text(column_label(column))
 
 
 def _draw_heat_maps(figure: Figure, term: Term, schema: Schema) -> None:
