@@ -8,7 +8,7 @@ import treecli
 from tests.support import FIXTURES, mixed_table
 from treecli.config.families.chaid import Chaid
 from treecli.config.settings import settings_of
-from treecli.models.chaid import tails
+from treecli.models import tails
 
 CHANGES = {
     "alpha_merge": 1e-6,

@@ -13,6 +13,7 @@ from treecli.models.bart.coding import Coding, encode, learn_coding
 from treecli.models.bart.rules import Columns
 from treecli.models.bart.state import Prior, Rows
 from treecli.models.base import Training
+from treecli.models.tails import log_chi_square_tail
 from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.vectors import aligned_zeros
 
@@ -85,19 +86,12 @@ def _linear_sigma(rows: Rows, columns: Columns) -> float:
     return max(math.sqrt(np.sum((wanted - slopes @ weighted) ** 2) / freedom), LEAST_SIGMA)
 
 
-def _chi_squared_below(value: float, df: float) -> float:
-    """The distribution function, by the power series of the incomplete gamma function."""
-    shape, half = df / 2, value / 2
-    steps = shape + np.arange(1, 100 + 30 * math.sqrt(shape + half))
-    logs = shape * math.log(half) - half - math.lgamma(shape + 1) + np.cumsum(np.append(0, np.log(half / steps)))
-    return float(np.exp(logs).sum())
-
-
 def chi_squared_quantile(probability: float, df: float) -> float:
     low, high = -200.0, math.log(df + 80 + 12 * math.sqrt(df))
     for _ in range(60):
         middle = (low + high) / 2
-        low, high = (middle, high) if _chi_squared_below(math.exp(middle), df) < probability else (low, middle)
+        is_low = -math.expm1(log_chi_square_tail(math.exp(middle), df)) < probability
+        low, high = (middle, high) if is_low else (low, middle)
     return math.exp(high)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.binning import MISSING_BIN, Bins
-from treecli.models.chaid.tails import log_chi_square_tail, log_f_tail, log_free_groupings, log_ordered_groupings
+from treecli.models.tails import log_chi_square_tail, log_f_tail, log_free_groupings, log_ordered_groupings
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.kernel import helper, inline, kernel
 
