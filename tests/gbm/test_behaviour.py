@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.support import bundled, mixed_table
+from tests.support import ROOT, bundled, mixed_table
 from treecli.models.gbm import cohort
 from treecli.trees.ensemble import leaf_mask
 
@@ -137,3 +137,8 @@ def test_class_weights_shift_probabilities_and_say_so(caplog):
     assert plain == pytest.approx((frame.y == "rare").mean(), abs=0.02)
     assert weighted > 2 * plain
     assert "base rate" in caplog.text
+
+
+def test_monotone_is_refused_for_three_classes():
+    with pytest.raises(treecli.UserError, match="two classes"):
+        treecli.fit(ROOT / "datasets" / "penguins.csv", "species", trees=3, monotone={"body_mass_g": 1})

@@ -4,11 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from treecli.config.families.ebm import Ebm
 from treecli.data.dataset import Dataset
-from treecli.data.schema import Schema
 from treecli.data.splits import units
 from treecli.models.base import Fit, Training
 from treecli.models.ebm.averaging import average_bags, held_out_predictions, learning_curves
@@ -17,8 +14,7 @@ from treecli.models.ebm.bags import Bag, Stage, boost_columns, boost_pairs, deal
 from treecli.models.ebm.boosting import Schedule
 from treecli.models.ebm.pairs import find_pairs, named_pairs
 from treecli.models.ebm.problem import bin_rows, pose
-from treecli.runtime.arrays import Ints
-from treecli.runtime.errors import UserError
+from treecli.models.monotone import monotone_directions
 from treecli.runtime.executor import thread_count
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
@@ -30,18 +26,6 @@ PATIENCE = 10
 SMOOTHING = 30
 MOST_GREEDY_ROUNDS = 3000
 BYTES_PER_ROUND = 150  # of a bag's learning curves
-
-
-def _directions(monotone: dict, schema: Schema) -> Ints:
-    directions = np.zeros(len(schema.columns), dtype=np.int64)
-    for name, direction in monotone.items():
-        column = schema.find(name)
-        if direction and schema.columns[column].kind == "category":
-            raise UserError(f"{name!r} is a category, which has no order to be monotone in.")
-        directions[column] = direction
-    if directions.any() and schema.class_count > 2:
-        raise UserError("monotone needs a numeric target or two classes: of more, no one class must rise.")
-    return directions
 
 
 def _schedule(parameters: Ebm) -> Schedule:
@@ -60,7 +44,7 @@ def _schedule(parameters: Ebm) -> Schedule:
 
 def _first_stage(training: Training, parameters: Ebm) -> Stage:
     data, watched = training.data, training.valid
-    directions = _directions(parameters.monotone or {}, data.schema)
+    directions = monotone_directions(parameters.monotone, data.schema)
     wanted = parameters.interactions
     pairs = named_pairs(wanted, data.schema, directions) if isinstance(wanted, tuple) else ()
     max_bins = parameters.max_bins or (BINS_FOR_MANY_CLASSES if data.schema.class_count > 2 else BINS)

@@ -9,8 +9,8 @@ from treecli.data.schema import Schema
 from treecli.models.gbm.problem import Problem
 from treecli.models.gbm.state import COLUMN, NONE, Table
 from treecli.models.gbm.target_statistics import target_statistic
+from treecli.models.monotone import monotone_directions
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.errors import UserError
 from treecli.runtime.executor import run_blocks
 from treecli.runtime.kernel import kernel
 from treecli.runtime.random import generator
@@ -105,10 +105,7 @@ def build_table(data: Dataset, problem: Problem, recipe: Gbm, seed: int) -> tupl
 def constrain(table: Table, schema: Schema, recipe: Gbm) -> Table:
     """The table with the recipe's monotone and interaction constraints."""
     columns = table.columns.copy()
-    for name, direction in (recipe.monotone or {}).items():
-        if schema.columns[feature := schema.find(name)].levels:
-            raise UserError(f"monotone: {name!r} is a category, whose levels have no order.")
-        columns["monotone"][columns["feature"] == feature] = direction
+    columns["monotone"] = monotone_directions(recipe.monotone, schema)[columns["feature"]]
     groups = [schema.names] if recipe.interactions is None else recipe.interactions or ()
     for number, names in enumerate(groups):
         features = range(len(names)) if recipe.interactions is None else [schema.find(name) for name in names]
