@@ -14,7 +14,7 @@ from tests.pitfalls.random_tables import pick
 from tests.support import mixed_table
 from treecli.models.storage import FORMAT_VERSION, MANIFEST
 
-EDITS = 120
+EDITS = 80
 ROWS = mixed_table(12, seed=1).drop(columns="y")
 ODD_VALUES = [None, True, -1, 0, 1, 2, 10**9, 10**30, 0.5, 1e308, "nan", "", "log", "logit", "softmax", "date", [], {}]
 
@@ -32,7 +32,7 @@ def repack(path, manifest, arrays, compression=zipfile.ZIP_STORED):
 
 
 def places(tree):
-    """Every (container, key) of a manifest, but for most of the settings, which are checked as any config is."""
+    """Every (container, key) of a manifest, but for the settings, which are checked as any config is."""
     for key in tree if isinstance(tree, dict) else range(len(tree)):
         yield tree, key
         if isinstance(tree[key], dict | list) and key != "settings":
@@ -80,17 +80,19 @@ def resize_array(random, manifest, arrays):
     described["shape"], arrays[described["array"]] = list(resized.shape[:-1]), resized.tobytes()
 
 
-def use_in_every_way(model):
-    model.predict(ROWS, threads=1)
-    treecli.contributions(model, ROWS, samples=2, threads=1)
-    treecli.pdp(model, ROWS, each=True, features=model.schema.names, grid=2, threads=1)
-    treecli.show(model)
-    for table in ("summary", "schema", "metrics", *model.predictor.tables(model.schema)):
-        treecli.show(model, table)
-    if model.predictor.importances():
-        treecli.importance(model, threads=1)
-    treecli.show(model, "log")
-    model.predict(ROWS, threads=1, interval=0.5) if not model.schema.class_count else treecli.show(model, "confusion")
+USES = [
+    lambda model: model.predict(ROWS, threads=1),
+    lambda model: model.predict(ROWS, threads=1, interval=0.5),
+    lambda model: treecli.contributions(model, ROWS, samples=2, threads=1),
+    lambda model: treecli.pdp(model, ROWS, model.schema.names, each=True, grid=2, threads=1),
+    lambda model: treecli.importance(model, threads=1),
+    lambda model: treecli.show(model),
+    lambda model: [treecli.show(model, name) for name in model.predictor.tables(model.schema)],
+    lambda model: [treecli.show(model, name) for name in ("summary", "schema", "metrics", "log", "confusion")],
+    lambda model: treecli.prune(model, leaves=2),
+    lambda model: treecli.export(model, "sql"),
+    lambda model: treecli.export(model, "json"),
+]
 
 
 def check_edit(original, seed, path):
@@ -103,8 +105,9 @@ def check_edit(original, seed, path):
     except treecli.UserError as error:
         assert str(path) in str(error)
         return False
-    with suppress(treecli.UserError), np.errstate(all="ignore"):  # edited numbers may well overflow
-        use_in_every_way(model)
+    for use in USES:
+        with suppress(treecli.UserError), np.errstate(all="ignore"):  # edited numbers may well overflow
+            use(model)
     return True
 
 

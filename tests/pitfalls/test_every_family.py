@@ -1,12 +1,15 @@
 """Faults that users of other tree tools have met, held for every family."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import treecli
 from tests.pitfalls.families import QUICK, every_family, most_classes, numbers, quick_fit, usual_model
-from tests.support import mixed_table
+from tests.support import ROOT, mixed_table
 from treecli.config.families import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -51,8 +54,9 @@ def test_a_new_blank_is_not_read_as_zero(family):
 
 
 @every_family
-def test_many_levels_have_no_cap(family):
-    code = np.arange(6000) % 300
+@pytest.mark.parametrize("levels", [300, 5000])
+def test_many_levels_have_no_cap(family, levels):
+    code = np.arange(20_000) % levels
     labels = np.array(list("abc"))[code * 7 % 11 % most_classes(family)]
     frame = pd.DataFrame({"shop": [f"s{each}" for each in code], "y": labels})
     model = quick_fit(family, frame)
@@ -146,6 +150,17 @@ def test_the_model_file_is_the_same_at_any_thread_count_and_predicts_alike(famil
         model.save(tmp_path / str(threads))
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
     pd.testing.assert_frame_equal(treecli.load(tmp_path / "1").predict(frame), model.predict(frame), check_exact=True)
+
+
+def test_a_new_process_predicts_alike(tmp_path):
+    ROWS.to_csv(tmp_path / "rows.csv", index=False)
+    for family in FAMILIES:
+        usual_model(family).save(tmp_path / family)
+    script = "import sys, treecli\nfor path in sys.argv[2:]: print(*treecli.load(path).predict(sys.argv[1]).prediction)"
+    call = [sys.executable, "-c", script, *(tmp_path / name for name in ("rows.csv", *FAMILIES))]
+    printed = subprocess.run(call, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    expected = [numbers(usual_model(family), ROWS)[:, 0] for family in FAMILIES]
+    np.testing.assert_array_equal(np.loadtxt(printed.splitlines()), expected)
 
 
 @every_family

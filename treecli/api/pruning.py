@@ -59,10 +59,8 @@ def _from_tree_alone(model: Model, predictor: Predictor, leaves: int) -> Model:
     assert isinstance(predictor, Prunable)
     config = resolve_config(model.settings, {"max_leaves": leaves})
     settings = as_document(replace(config, model=replace(config.model, rule=None)))
-    rows, prefix = (
-        model.assessments[-1].rows,
-        f"{model.schema.target.transform}_" if model.schema.target.transform else "",
-    )
+    rows = model.assessments[-1].rows if model.assessments else 0
+    prefix = f"{model.schema.target.transform}_" if model.schema.target.transform else ""
     assessments = tuple(
         Assessment(part, rows, {prefix + name: value for name, value in metrics.items()})
         for part, metrics in predictor.errors().items()
