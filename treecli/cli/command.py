@@ -24,6 +24,7 @@ Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to use; 
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run jobs on this Dask scheduler, such as tcp://HOST:8786.")
 ]
+Redundant = Annotated[bool, typer.Option("--overwrite", help="Not needed: this command replaces its own files.")]
 Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="No progress or notes; warnings still show.")]
 
 
@@ -88,8 +89,10 @@ def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callab
     """The function with its `Flags` spelled out for typer, and with --threads, --quiet and maybe --cluster added."""
     declared = inspect.signature(function).parameters.values()
     groups = {parameter.name: flags for parameter in declared if (flags := _flags_of(parameter))}
+    names = {parameter.name for parameter in declared}
 
     def command(threads: int | None, quiet: bool, cluster: str | None = None, **values: Any) -> None:
+        values.pop("redundant", None)
         with _plain_errors(), reporting(quiet), use_threads(threads), use_cluster(cluster):
             gathered = {name: _given(flags, values) for name, flags in groups.items()}
             function(**values, **gathered)
@@ -99,6 +102,8 @@ def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callab
     for parameter in declared:
         own = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)]
         parameters += map(_flag, groups[parameter.name].settings) if parameter.name in groups else own
+    if "out" in names and "overwrite" not in names:  # so that a script may pass it wherever it passes --out
+        parameters.append(_keyword("redundant", Redundant, False))
     parameters += [_keyword("cluster", Cluster)] * runs_jobs
     parameters += [_keyword("threads", Threads), _keyword("quiet", Quiet, False)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
