@@ -50,10 +50,15 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     family: ClassVar[str]  # its name on the command line, and its module's in treecli.models
     takes_offset: ClassVar[bool] = False
     logs_draws: ClassVar[bool] = False  # its log follows a sampler, so no round is the best
+    averages_rounds: ClassVar[bool] = False  # more rounds only steady it, so a best round would be noise
     takes_many_classes: ClassVar[bool] = True
     nests_trees: ClassVar[bool] = False  # round n of its log is the model with `trees` = n
     blends: ClassVar[tuple[str, ...]] = ()  # parameters of which it blends several values if they are unset
     takes_fold_column: ClassVar[bool] = False  # under `fit`, as the folds of its own cross-validation
+
+    @classmethod
+    def has_best_round(cls) -> bool:
+        return not (cls.logs_draws or cls.averages_rounds)
 
     def implied_task(self) -> str | None:
         """The task that these parameters settle, as a Poisson loss settles regression."""

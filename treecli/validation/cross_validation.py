@@ -125,7 +125,7 @@ class CrossValidation:
         best = {}
         for family, results in self.results.items():
             curves = _mean_curves(results).filter(regex="^test_.*_mean$")
-            if len(curves) > 1 and len(curves.columns) and not parameters_of(family).logs_draws:
+            if len(curves) > 1 and len(curves.columns) and parameters_of(family).has_best_round():
                 best[family] = int(curves.iloc[:, 0].argmin()) + 1
         return best
 

@@ -14,6 +14,7 @@ class Bagging(Parameters, frozen=True):
 
     family = "bagging"
     nests_trees = True
+    averages_rounds = True
 
     trees: Annotated[TreeCount, about("The number of trees.")] = 500
     min_split: Annotated[

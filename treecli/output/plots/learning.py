@@ -30,7 +30,7 @@ def learning_curve(log: pd.DataFrame, target: Target, family: str) -> Figure:
         axes.plot(log["round"], curve, color=colour, label=meaning, marker="o" if len(log) == 1 else "")
         if (spread := log.get(f"{part}_{metric}_std")) is not None:
             axes.fill_between(log["round"], curve - spread, curve + spread, color=colour, alpha=0.15, lw=0)
-        if part != "train" and len(log) > 1 and not of_draws:
+        if part != "train" and len(log) > 1 and parameters_of(family).has_best_round():
             best = int(np.nanargmin(curve))
             least = f"least: {plain_numbers()(curve.iloc[best])} at {log['round'].iloc[best]}"
             axes.plot(log["round"].iloc[best], curve.iloc[best], "o", color=colour, label=least)
