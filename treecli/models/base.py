@@ -157,6 +157,7 @@ class Fit:
     log: dict[str, Floats] = field(default_factory=dict)  # a value a round, named as by metrics.log_entries
     fitted: Floats | None = None  # predictions of the training rows, if they are worth a training error
     held_out: HeldOut | None = None
+    remark: str = ""  # for the user, if this fit becomes the model
 
 
 def family_module(family: str) -> ModuleType:

@@ -15,7 +15,7 @@ from treecli.models.base import Fit, OutOfBag, Training, family_module
 from treecli.models.model import Model
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jobs import run_jobs
-from treecli.runtime.progress import muted
+from treecli.runtime.progress import muted, note
 from treecli.runtime.random import derive_seed
 from treecli.validation.calibration import Predicted, calibrate_intervals, choose_cutoff
 from treecli.validation.folds import plan_folds
@@ -81,6 +81,8 @@ def fold_cutoff(fit: Fit, train: Dataset, config: Config, costs: Costs) -> float
 def finish_model(fit: Fit, training: Training, config: Config, fingerprint: int) -> Model:
     """Measure and calibrate a fit. The cutoff never sees the validation rows, so that their error stays honest."""
     data, valid = training.data, training.valid
+    if fit.remark:
+        note(fit.remark)
     parts = _held_out(fit, data, config, config.cv.calibrate)
     costs = error_costs(data.schema.target, config.cv.costs)
     cutoff = choose_cutoff(next(iter(parts.values())), costs) if costs else None

@@ -17,7 +17,6 @@ from treecli.models.gbm.problem import Problem
 from treecli.models.gbm.watcher import Watcher
 from treecli.models.links import apply_link
 from treecli.runtime.arrays import Floats
-from treecli.runtime.progress import note
 from treecli.runtime.random import derive_seed
 from treecli.trees.predict import predict
 
@@ -132,7 +131,7 @@ def fit_trees(training: Training, problem: Problem, recipes: list[Gbm], stops_on
         watcher = Watcher(training.valid, problem)
         log = problem.curves("valid", watcher.follow([grown.trees for grown in members]) / watcher.weight)
     predictor = assemble(members, problem, data.schema, [_describe(*part) for part in blend])
-    if first.early_stopping:
-        note("\n  ".join(["Held-out rows chose:", *predictor.recipes]))
+    remark = "\n  ".join(["Held-out rows chose:", *predictor.recipes]) if first.early_stopping else ""
     log = problem.curves("train", _training_curve(members)) | log
-    return Fit(predictor, log, None if training.is_inner else _fitted(predictor, members, data, problem), held_out)
+    fitted = None if training.is_inner else _fitted(predictor, members, data, problem)
+    return Fit(predictor, log, fitted, held_out, remark)
