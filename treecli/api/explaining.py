@@ -59,7 +59,8 @@ def explain_batches(
     run = open_run(model)
     schema, predictor = run.model.schema, run.model.predictor
     run.model.check_request(cutoff, interval)
-    for places, (x, offset, kept) in _pieces(load_batches(data, schema, run.reading(data, reading), keep), schema, row):
+    batches = load_batches(data, schema, run.reading(data, reading), keep, None if row is None else row - 1)
+    for places, (x, offset, kept) in _pieces(batches, schema, row):
         predicted = predictor.predict(x, offset)
         found = Explanation(schema, split_scores(predictor, schema, x, offset, samples), places, x, predicted)
         after = {} if cutoff is None and interval is None else run.model.columns(x, predicted, cutoff, interval)

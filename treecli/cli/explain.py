@@ -9,7 +9,7 @@ from treecli.cli.drawing import draw_in, require_plot
 from treecli.output.folder import check_run_folder
 from treecli.output.text import file_stem
 from treecli.runtime.errors import UserError
-from treecli.runtime.progress import note
+from treecli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,9 +85,9 @@ def explain(
         for table, found in explain_batches(
             run, data, keep=kept, row=row, samples=samples, cutoff=cutoff, interval=interval, reading=reading
         ):
-            note(
-                f"Contributions, by {found.parts.method}, add up to the prediction on this scale: {found.parts.scale}."
-            )
+            method, scale = found.parts.method, found.parts.scale
+            tell = note if scale == schema.target.name else warn  # other units than the target's could mislead
+            tell(f"Contributions, by {method}, add up to the prediction on this scale: {scale}.")
             if plot:
                 sampler.add(found)
             yield table

@@ -50,8 +50,9 @@ def amounts(cells: Cells, notation: Notation, unit: str = "") -> Numbers:
 class Encoder:
     """Encodes the features of one source, a stretch of rows at a time."""
 
-    def __init__(self, schema: Schema, notation: Notation) -> None:
+    def __init__(self, schema: Schema, notation: Notation, warn_of: int | None = None) -> None:
         self.columns, self.notation = schema.columns, notation
+        self._warn_of, self._seen = warn_of, 0
         self._levels = {column.name: LevelIndex(column.levels) for column in schema.columns if column.levels}
         self._unseen, self._blank = Counter[str](), Counter[str]()
         self._examples: dict[str, str] = {}
@@ -60,10 +61,19 @@ class Encoder:
         pairs = list(zip(self.columns, cells, strict=True))
         note_date_orders((each for column, each in pairs if column.kind == "date"), self.notation)
         x = stack([self._encode(column, each) for column, each in pairs], rows)
-        for column, count in zip(self.columns, missing_counts(x).tolist(), strict=True):
+        for column, count in zip(self.columns, missing_counts(x[:, self._watched]).tolist(), strict=True):
             if count and not column.missing:
                 self._blank[column.name] += count
+        self._seen += rows
         return x
+
+    @property
+    def _watched(self) -> slice:
+        """The rows of the present stretch that `report` speaks of."""
+        if self._warn_of is None:
+            return slice(None)
+        place = self._warn_of - self._seen
+        return slice(max(place, 0), max(place + 1, 0))
 
     def _encode(self, column: Column, cells: Cells) -> Numbers:
         if column.kind == "category":
@@ -79,8 +89,10 @@ class Encoder:
     def _encode_labels(self, column: Column, text: Text) -> Numbers:
         codes = np.array(list(map(self._levels[column.name].get, text.words)), dtype=np.float64)
         if np.isnan(codes).any() and (is_unseen := np.isnan(codes) & ~gaps(text.words)).any():
-            self._unseen[column.name] += int(text.counts[is_unseen].sum())
-            self._examples.setdefault(column.name, text.first(is_unseen)[1])
+            counts = np.bincount(text.codes[self._watched], minlength=len(codes)) * is_unseen
+            if counts.any():
+                self._unseen[column.name] += int(counts.sum())
+                self._examples.setdefault(column.name, text.first(counts > 0)[1])
         return Numbers(text.name, text.places, [codes[text.codes]])
 
     def report(self) -> None:

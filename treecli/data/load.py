@@ -108,12 +108,17 @@ def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping
     return Dataset(schema, x, y, **extras)
 
 
-def load_batches(source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = ()) -> Iterator[Batch]:
-    """Every row, in order and in bounded memory; at least one batch, even if it is empty."""
+def load_batches(
+    source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = (), warn_of: int | None = None
+) -> Iterator[Batch]:
+    """Every row, in order and in bounded memory; at least one batch, even if it is empty.
+
+    `warn_of` is the position of the only row whose blanks and unseen levels are worth a warning.
+    """
     with _open(source, reading, schema.names, schema) as reader:
         roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
         request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
-        encoder = Encoder(schema, reader.notation)
+        encoder = Encoder(schema, reader.notation, warn_of)
         for table in reader.tables(request):
             offset = offsets(table.cells[roles.special["offset"]], reader.notation) if schema.offset else None
             x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
