@@ -129,3 +129,10 @@ def test_many_levels_and_more_columns_than_rows():
     assert list(treecli.fit(wide, "y", model="linear", l2=50).predict(wide)["prediction"]) == pytest.approx(
         expected, abs=1e-5
     )
+
+
+def test_a_design_too_large_to_write_out_gives_the_same_model(monkeypatch):
+    frame = mixed_table()
+    small = treecli.fit(frame, "y", model="linear").predict(frame)
+    monkeypatch.setattr("treecli.models.linear.solver.MOST_WRITTEN", 0)
+    pd.testing.assert_frame_equal(treecli.fit(frame, "y", model="linear").predict(frame), small, atol=1e-6)

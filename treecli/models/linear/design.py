@@ -1,4 +1,4 @@
-"""The design matrix of a linear model. Its indicator columns are never built: levels stay as codes."""
+"""The design matrix of a linear model. Levels stay as codes, not indicator columns."""
 
 from typing import NamedTuple
 
@@ -63,6 +63,14 @@ class Design:
             span = slice(self.size, self.size + counts[column] + 1)
             self.categories[int(column)] = span, level_codes(data.x[column], counts[column])
             self.size = span.stop
+
+    def written_out(self) -> Floats:
+        """[position, row], with the indicator columns: only for small designs."""
+        matrix = np.zeros((self.size, self.dense.shape[1]))
+        matrix[: len(self.dense)] = self.dense
+        for span, codes in self.categories.values():
+            matrix[span.start + codes, np.arange(len(codes))] = 1
+        return matrix
 
     def times(self, coefficients: Floats) -> Floats:
         """[output, row]"""

@@ -17,6 +17,7 @@ MOST_INNER_STEPS = 200
 MOST_HALVINGS = 40
 TOLERANCE = 1e-13  # of the loss that a step promises to remove, relative to the first loss
 BLOCK = 256  # dense columns that the preconditioner decorrelates together
+MOST_WRITTEN, MOST_WRITTEN_CELLS = 512, 1 << 23  # positions, and positions × rows, of a design that is written out
 DAMPING = 1e-9  # relative to the rows' weight; keeps steps finite where nothing else bounds them
 
 Operator = Callable[[Floats], Floats]
@@ -55,11 +56,15 @@ def _hessian(problem: Problem, means: Floats, ridge: Floats) -> Operator:
 
 
 def _decompose(problem: Problem) -> list[tuple[slice, Floats, Floats]]:
-    """The eigenvalues and eigenvectors of each block of dense columns' cross products."""
-    dense, blocks = problem.design.dense, []
-    for start in range(1, len(dense), BLOCK):
+    """The eigenvalues and eigenvectors of the cross products of each block of dense columns."""
+    design, blocks = problem.design, []
+    dense, width = design.dense, BLOCK
+    is_small = design.size <= MOST_WRITTEN and design.size * len(problem.weight) <= MOST_WRITTEN_CELLS
+    if problem.link == "identity" and is_small:  # one block then undoes the categories' overlaps too
+        dense, width = design.written_out(), design.size
+    for start in range(1, len(dense), width):
         checkpoint()
-        span = slice(start, min(start + BLOCK, len(dense)))
+        span = slice(start, min(start + width, len(dense)))
         scaled = dense[span] * np.sqrt(problem.weight)
         values, vectors = np.linalg.eigh(scaled @ scaled.T)
         blocks.append((span, np.maximum(values, 0), vectors))
