@@ -10,6 +10,8 @@ from treecli.runtime.errors import UserError as UserError
 
 if TYPE_CHECKING:
     from treecli.api.drawing import plot as plot
+    from treecli.api.drawing import plot_contributions as plot_contributions
+    from treecli.api.drawing import plot_importance as plot_importance
     from treecli.api.effects import effects as effects
     from treecli.api.effects import pdp as pdp
     from treecli.api.explaining import contributions as contributions
@@ -41,6 +43,8 @@ _HOMES = {
     "load": "models.model",
     "pdp": "api.effects",
     "plot": "api.drawing",
+    "plot_contributions": "api.drawing",
+    "plot_importance": "api.drawing",
     "prune": "api.pruning",
     "report": "api.reporting",
     "select": "api.selecting",

@@ -37,6 +37,9 @@ def check_regression(folder):
 
 # Each page, and any check of what its prose says.
 PAGES = {
+    "README.md": None,
+    "docs/guide.md": None,
+    "docs/families/gbm.md": None,
     "docs/walkthroughs/classification.md": check_classification,
     "docs/walkthroughs/regression.md": check_regression,
 }

@@ -1,18 +1,24 @@
 """The commands' pictures, as matplotlib figures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from treecli.api.explaining import explain_batches
+from treecli.api.keywords import Versus, open_rivals, split_keywords
+from treecli.api.ranking import rank, split_options
 from treecli.api.runs import ModelSource, open_run
 from treecli.data.load import Source
+from treecli.explain.contributions.explanation import Sampler
 from treecli.explain.dependence.effect import Effect
+from treecli.explain.naming import class_positions
 from treecli.explain.selection import Selection
 from treecli.output.effects import effect_pictures
 from treecli.output.plots.comparison import cv_pictures
+from treecli.output.plots.contributions import contribution_pictures
 from treecli.output.plots.diagnostics import diagnostics
-from treecli.output.plots.importance import selection_chart
+from treecli.output.plots.importance import importance_chart, selection_chart
 from treecli.output.plots.pictures import pictures
 from treecli.output.plots.tuning import search_plot
 from treecli.runtime.errors import UserError
@@ -54,3 +60,36 @@ def plot(
             return dict(pictures(model))
         rows = model.read_test_rows(data, **reading)
         return dict(diagnostics(model, rows, model.predictor.predict(rows.x, rows.offset), None))
+
+
+def plot_importance(
+    model: ModelSource, data: Source | None = None, *, versus: Versus = (), threads: int | None = None, **options: Any
+) -> Figure:
+    """The bar chart of `importance`, whose arguments it takes."""
+    run = open_run(model)
+    with use_threads(threads):
+        rankings = rank(open_rivals(run, versus, data), data, *split_options(options))
+    return importance_chart(rankings, run.model.schema.target)
+
+
+def plot_contributions(
+    model: ModelSource,
+    data: Source,
+    features: Sequence[str] = (),
+    *,
+    classes: Sequence[str] = (),
+    top: int = 15,
+    threads: int | None = None,
+    **options: Any,
+) -> dict[str, Figure]:
+    """The pictures of `explain --plot`, by name. `options` are `row`, `samples`, and how to read a file."""
+    run, sampler = open_run(model), Sampler()
+    own, reading = split_keywords(options, ("row", "samples"))
+    positions = [run.model.schema.find(name) for name in ([features] if isinstance(features, str) else features)]
+    outputs = class_positions(run.model.schema.target, classes)
+    with use_threads(threads):
+        for _, found in explain_batches(run, data, reading=reading, **own):
+            sampler.add(found)
+    if not sampler.sample:
+        raise UserError("There are no rows to draw.")
+    return dict(contribution_pictures(sampler.sample, positions, outputs, top))

@@ -7,15 +7,12 @@ import typer
 from treecli.cli import options
 from treecli.cli.drawing import draw_in, require_plot
 from treecli.output.folder import check_run_folder
-from treecli.output.text import file_stem
 from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
 
-    from treecli.explain.contributions.explanation import Explanation
 
 Row = Annotated[int | None, typer.Option(metavar="N", help="Explain only this row, counting from 1.")]
 Features = Annotated[
@@ -24,19 +21,6 @@ Features = Annotated[
 ]
 Top = Annotated[int, typer.Option(metavar="N", min=1, max=100, help="How many terms a picture shows.")]
 Samples = Annotated[int, typer.Option(metavar="N", help="Orders to sample where trees vote by their median.")]
-
-
-def _figures(
-    found: "Explanation", positions: list[int], outputs: list[int], top: int
-) -> Iterator[tuple[str, "Figure"]]:
-    from treecli.output.plots.contributions import dependence, summary, waterfall
-
-    if len(found) == 1:
-        yield f"waterfall_{found.row[0] + 1}", waterfall(found, outputs, top)
-    else:
-        yield "contributions", summary(found, outputs, top)
-    for position in positions:
-        yield f"contributions_{file_stem(found.schema.names[position])}", dependence(found, position, outputs)
 
 
 def explain(
@@ -103,4 +87,7 @@ def explain(
         raise UserError("There are no rows to draw.")
     if len(sampler.sample) < sampler.seen:
         note(f"Drawing a random {len(sampler.sample):,} of the {sampler.seen:,} rows.")
-    draw_in(folder, _figures(sampler.sample, positions, outputs, top), image)
+
+    from treecli.output.plots.contributions import contribution_pictures
+
+    draw_in(folder, contribution_pictures(sampler.sample, positions, outputs, top), image)

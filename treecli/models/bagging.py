@@ -14,11 +14,12 @@ from treecli.data.schema import Schema
 from treecli.data.splits import make_holdout, most_folds, units
 from treecli.metrics import LEAST_PROBABILITY
 from treecli.models.base import Fit, HeldOut, Training, TreePredictor
+from treecli.models.class_shift import warn_of_shift
 from treecli.runtime.arrays import Bytes, Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
-from treecli.runtime.progress import note, warn
+from treecli.runtime.progress import note
 from treecli.trees.bags import Bags, Sampling, tree_seeds
 from treecli.trees.checks import require
 from treecli.trees.ensemble import concatenate
@@ -153,16 +154,6 @@ def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training, pa
     return Fit(predictor, _curves("train", staged), fitted=staged.predicted)
 
 
-def _warn_of_shift(data: Dataset, predicted: Floats) -> None:
-    rates = data.class_shares()
-    rarest, known = int(np.argmin(np.where(rates > 0, rates, np.inf))), ~np.isnan(predicted[:, 0])
-    mean = np.average(predicted[known, rarest], weights=data.weight[known])
-    warn(
-        f"Balanced sampling shifts probabilities toward rare classes: the mean prediction for "
-        f"{data.schema.target.classes[rarest]!r} is {mean:.3g}, and its base rate is {rates[rarest]:.3g}."
-    )
-
-
 def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
     data = training.data
     if parameters.balanced and not data.schema.class_count:
@@ -176,7 +167,7 @@ def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
         fit.log.update(_curves("valid", _judge(predictor, training.valid)))
     predicted = fit.held_out.predicted if fit.held_out else fit.fitted
     if parameters.balanced and predicted is not None:
-        _warn_of_shift(data, predicted)
+        warn_of_shift("Balanced sampling", data, predicted)
     return fit
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
 from treecli.models.base import Fit, Training
+from treecli.models.class_shift import warn_of_shift
 from treecli.models.gbm.fitting import fit_trees
 from treecli.models.gbm.linear_booster import fit_linear
 from treecli.models.gbm.predictor import BoostedTrees
@@ -45,17 +46,6 @@ def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:
     return data if weight is data.weight else replace(data, weight=weight)
 
 
-def _warn_of_shift(data: Dataset, fit: Fit) -> None:
-    shares = data.class_shares()
-    predicted = fit.predictor.predict(data.x, data.offset) if fit.fitted is None else fit.fitted
-    means = np.average(predicted, axis=0, weights=data.weight)
-    most = int(np.argmax(means - shares))
-    warn(
-        f"Class weights shift the probabilities: for {data.schema.target.classes[most]!r} the mean prediction "
-        f"is {means[most]:.3g}, and the base rate {shares[most]:.3g}."
-    )
-
-
 def fit(training: Training, parameters: Gbm) -> Fit:
     data = _reweighted(training.data, parameters)
     problem = pose_problem(data, parameters)
@@ -67,5 +57,6 @@ def fit(training: Training, parameters: Gbm) -> Fit:
     else:
         result = fit_trees(training._replace(data=data), problem, choose_recipes(data, parameters), stops_on_valid)
     if parameters.class_weight:
-        _warn_of_shift(training.data, result)
+        fitted = result.predictor.predict(data.x, data.offset) if result.fitted is None else result.fitted
+        warn_of_shift("Weighting the classes", training.data, fitted)
     return result

@@ -1,6 +1,6 @@
 """Contributions: one row's as a waterfall, and many rows' as a summary or against a feature's values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,7 +14,7 @@ from treecli.explain.dependence.grid import on_scale
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, panels, sentence, value_label
-from treecli.output.text import readable_number
+from treecli.output.text import file_stem, readable_number
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import counted
 
@@ -178,3 +178,15 @@ def dependence(found: Explanation, position: int, outputs: Sequence[int] = ()) -
         figure, f"What {label(column.name)} adds to predictions of {label(found.schema.target.name)}", _basis(found)
     )
     return figure
+
+
+def contribution_pictures(
+    found: Explanation, positions: list[int], outputs: list[int], top: int
+) -> Iterator[tuple[str, Figure]]:
+    """A waterfall for one row or a summary of many, and one picture for each feature at `positions`."""
+    if len(found) == 1:
+        yield f"waterfall_{found.row[0] + 1}", waterfall(found, outputs, top)
+    else:
+        yield "contributions", summary(found, outputs, top)
+    for position in positions:
+        yield f"contributions_{file_stem(found.schema.names[position])}", dependence(found, position, outputs)
