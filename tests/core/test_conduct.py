@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import DATASETS
+from tests.support import DATASETS, bundled
 
 BOSTON = (DATASETS / "boston.csv", "-t", "medv", "--features", "lstat,rm")
 
@@ -43,3 +43,15 @@ def test_explaining_one_row_names_its_own_unseen_level(cli):
     rows = "Species\nsetosa\nrose\ntulip\n"
     assert cli("explain", "run", "-", "--row", 1, "-q", stdin=rows).err == ""
     assert "'Species' 1 (such as 'tulip')" in cli("explain", "run", "-", "--row", 3, "-q", stdin=rows).err
+
+
+def test_validation_rows_that_are_training_rows_get_a_warning(cli):
+    boston = bundled("boston")
+    boston[:400].to_csv("train.csv", index=False)
+    call = ("fit", "train.csv", "-t", "medv", "-s", "trees=3", "--valid", "-", "-q")
+    assert "optimistic" in cli(*call, stdin=boston[350:].to_csv(index=False)).err
+    assert "optimistic" not in cli(*call, stdin=boston[400:].to_csv(index=False)).err
+
+
+def test_a_peers_name_points_to_its_family(cli):
+    assert "Did you mean 'gbm'?" in cli("fit", *BOSTON, "-m", "xgboost", status=2).err

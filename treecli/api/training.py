@@ -9,10 +9,12 @@ from treecli.config.resolve import ConfigSource, resolve_config, resolve_configs
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.load import Source, load_labelled, load_training
+from treecli.data.sketch import stored_sketch
 from treecli.models.model import Model
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
 from treecli.runtime.executor import use_threads
+from treecli.runtime.progress import warn
 from treecli.validation.cross_validation import CrossValidation, cross_validate
 from treecli.validation.fitting import fit_model
 
@@ -31,7 +33,12 @@ def validation_rows(valid: Source | None, train: Dataset, config: Config) -> Dat
     source = config.data.valid if valid is None else valid
     if source is not None and config.data.holdout is not None:
         raise UserError("Give valid or holdout, not both.")
-    return None if source is None else load_labelled(source, train.schema, config.data)
+    if source is None:
+        return None
+    rows = load_labelled(source, train.schema, config.data)
+    if stored_sketch(train).overlap(rows).is_found:
+        warn("Some of the validation rows are among the training rows, so their errors are optimistic.")
+    return rows
 
 
 def fit(
