@@ -10,7 +10,7 @@ import sys
 import pandas as pd
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, bundled
 
 # Lines that start with another program, such as pip, git or pytest, are not run; nor are blocks not fenced as `sh`.
 PROGRAMS = {"treecli", "cat", "head", "tail", "awk", "cut", "sed", "grep", "sort", "echo", "printf", "mkdir"}
@@ -35,14 +35,29 @@ def check_regression(folder):
     assert f"miss by {miss:,.0f} on average" in (folder / "runs/prices/report.html").read_text("utf-8")
 
 
-# Each page, and any check of what its prose says.
-PAGES = {
-    "README.md": None,
-    "docs/guide.md": None,
-    "docs/families/gbm.md": None,
+# Checks of what a page's prose says.
+CHECKS = {
     "docs/walkthroughs/classification.md": check_classification,
     "docs/walkthroughs/regression.md": check_regression,
 }
+# The cluster's page needs other machines; tests/cluster runs its command on loopback.
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    if "```sh" in page.read_text("utf-8") and page.name != "clusters.md"
+]
+START_FROM_A_MODEL = ("docs/effects.md", "docs/export.md", "docs/importance.md")
+
+
+def lay_out_models(folder):
+    houses = bundled("ames")[["Gr_Liv_Area", "Year_Built", "Neighborhood", "Longitude", "Latitude", "Sale_Price"]]
+    houses[:600].to_csv(folder / "train.csv", index=False)
+    houses[600:700].to_csv(folder / "test.csv", index=False)
+    houses[600:700].to_csv(folder / "new.csv", index_label="id")
+    for family, name in (("gbm", "ames"), ("forest", "forest")):
+        assert not run_in_shell(
+            f"treecli fit train.csv -t Sale_Price -m {family} -s trees=20 -o runs/{name}", folder
+        ).returncode
 
 
 def commands_in(markdown):
@@ -68,12 +83,14 @@ def run_in_shell(command, folder):
 def test_the_commands_on_a_page_run(page, tmp_path):
     for name in ("datasets", "configs"):
         shutil.copytree(ROOT / name, tmp_path / name)
+    if page in START_FROM_A_MODEL:
+        lay_out_models(tmp_path)
     commands = commands_in((ROOT / page).read_text("utf-8"))
     assert any("treecli" in command for command in commands)
     for command in commands:
         done = run_in_shell(command, tmp_path)
         assert done.returncode in (0, READER_LEFT) and "Traceback" not in done.stderr, f"{command}\n{done.stderr}"
-    if check := PAGES[page]:
+    if check := CHECKS.get(page):
         check(tmp_path)
 
 
