@@ -127,9 +127,10 @@ def best_of(run, seconds: float = 2.0) -> dict:
 
 def run_race(race: Race, also_alone: bool) -> dict:
     ensure_written(race.shape)
-    ours = best_of(lambda: run_contestant(race, race.family, also_alone=also_alone))
     settings = [word for key, value in race.settings.items() for word in ("-s", f"{key}={value}")]
     fit = ("fit", race.shape.path("train"), "-t", "y", "-m", race.family, "-o", FOLDER / "run", "--overwrite", "-q")
+    run_command(*fit, *settings)  # compiles whatever is not cached yet
+    ours = best_of(lambda: run_contestant(race, race.family, also_alone=also_alone))
     ours |= best_of(lambda: run_command(*fit, *settings))
     peers = {name: best_of(lambda name=name: run_contestant(race, name)) for name in race.peers}
     fastest = min(peers, key=lambda name: peers[name]["fit"])
