@@ -99,7 +99,12 @@ class ydf:
     def predict(self, x):
         return self.model.predict(x)
 
-    predict_proba = predict
+    def predict_proba(self, x):
+        import numpy as np
+
+        chances = self.model.predict(x)
+        chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+        return chances[:, np.argsort([int(label) for label in self.model.label_classes()])]
 
 
 def interpret(settings, classes):

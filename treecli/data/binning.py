@@ -39,45 +39,67 @@ def threshold_between(bins: Bins, column: int, left_bin: int, right_bin: int) ->
     return midpoint(bins.highest[column, left_bin], bins.lowest[column, right_bin])
 
 
-@inline
-def _run_end(ordered: Floats, start: int) -> int:
-    stop = start + 1
-    while stop < len(ordered) and ordered[stop] == ordered[start]:
-        stop += 1
-    return stop
+@helper
+def _run_at(ordered: Floats, position: int) -> tuple[int, int]:
+    """Where the run of equal values around `position` starts and stops."""
+    start, stop, step, value = position, position + 1, 1, ordered[position]
+    while ordered[max(position - step, 0)] == value or ordered[min(position + step, len(ordered) - 1)] == value:
+        if step > len(ordered):
+            break
+        step *= 2
+    while step:
+        if step <= start and ordered[start - step] == value:
+            start -= step
+        if stop + step <= len(ordered) and ordered[stop + step - 1] == value:
+            stop += step
+        step >>= 1
+    return start, stop
+
+
+@helper
+def _count_values(ordered: Floats) -> int:
+    count = min(len(ordered), 1)
+    for position in range(len(ordered) - 1):
+        count += ordered[position] != ordered[position + 1]
+    return count
+
+
+@helper
+def _common_values(ordered: Floats, common: int) -> tuple[int, int]:
+    """How many values fill `common` rows or more, and how many rows those hold."""
+    values = rows = position = 0
+    while position < len(ordered):
+        start, stop = _run_at(ordered, position)
+        if stop - start >= common:
+            values, rows = values + 1, rows + stop - start
+        position = stop + common - 1
+    return values, rows
 
 
 @helper
 def _choose_bins(ordered: Floats, lowest: Floats, highest: Floats) -> int:
     """Bins of about equal counts. A very common value gets a bin to itself and does not use up the others'
     share; where there are bins enough, every value does."""
-    most = len(lowest) - 1
-    common = len(ordered) / most
-    values_left, plain_rows, plain_bins, start = 0, len(ordered), most, 0
-    while start < len(ordered):
-        stop = _run_end(ordered, start)
-        values_left += 1
-        if stop - start >= common:
-            plain_rows -= stop - start
-            plain_bins -= 1
-        start = stop
-
-    used, filled, quota, start = 0, 0, 0.0, 0
-    while start < len(ordered):
-        stop = _run_end(ordered, start)
-        size = stop - start
-        is_full = filled + size / 2 > quota or size >= common or values_left <= most - used
-        if is_full and used < most:
-            used += 1
-            lowest[used] = ordered[start]
-            filled, quota = 0, 0.0
-            if size < common:
-                quota = plain_rows / max(plain_bins, 1)
-                plain_bins -= 1
-        highest[used] = ordered[start]
-        filled += size
-        plain_rows -= size if size < common else 0
-        values_left -= 1
+    most, rows = len(lowest) - 1, len(ordered)
+    common = -(-rows // most)
+    common_values, common_rows = _common_values(ordered, common)
+    values_left, plain_rows, plain_bins = _count_values(ordered), rows - common_rows, most - common_values
+    used = start = 0
+    while start < rows:
+        used += 1
+        stop = _run_at(ordered, start)[1]
+        if used == most:
+            stop = rows
+        elif stop - start < common:
+            goal = min(start + min(plain_rows // max(plain_bins, 1), common), rows - 1)
+            before, after = _run_at(ordered, goal)
+            stop = max(stop, before if after - before >= common or goal - before <= after - goal else after)
+            excess = _count_values(ordered[start:stop]) - max(values_left - (most - used), 1)
+            for _ in range(excess):  # leave a value for each remaining bin
+                stop = _run_at(ordered, stop - 1)[0]
+            plain_rows, plain_bins = plain_rows - (stop - start), plain_bins - 1
+        lowest[used], highest[used] = ordered[start], ordered[stop - 1]
+        values_left -= _count_values(ordered[start:stop])
         start = stop
     return used + 1
 

@@ -35,6 +35,12 @@ def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     return aligned_zeros((*shape[:-1], -(-shape[-1] // 8) * 8), np.int64)
 
 
+def _block_size(rows: int) -> int:
+    """Long blocks stream from memory best; their number is one that many team sizes divide."""
+    blocks = 96 if rows > 3_000_000 else 48 if rows > 400_000 else 24 if rows > 100_000 else 12
+    return -(-rows // (64 * blocks)) * 64
+
+
 def _make_settings(lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> Settings:
     assert recipe.max_depth and recipe.min_leaf and recipe.colsample and recipe.colsample_node
     rows, columns = len(lesson.rows.y), int(np.count_nonzero(lesson.table.columns["output"] <= 0))
@@ -62,7 +68,7 @@ def _make_settings(lesson: Lesson, problem: Problem, recipe: Gbm, seed: int) -> 
         split_noise=float(recipe.split_noise or 0),
         is_monotone=bool(lesson.table.columns["monotone"].any()),
         unit_hessians=problem.loss.kind in (SQUARED, HUBER, QUANTILE) and bool((lesson.rows.weight == 1).all()),
-        block=min(max(rows // 4096 * 64, 256), 2048),
+        block=_block_size(rows),
         key=np.uint64(seed),
     )
 
@@ -115,7 +121,7 @@ class Booster:
         self.rounds = 0
         self.measures = np.empty((0, MEASURES))  # [round, measure]: weighted means over the training rows
 
-        members = min(thread_count(), self.table.by_column.size // CELLS_PER_MEMBER, len(self.block_sums))
+        members = min(thread_count(), self.table.by_column.size // CELLS_PER_MEMBER)
         self.teamwork = Teamwork(max(members, 1))
         self.shared = _make_shared(self.table, self.settings, self.teamwork.most)
         self.desks = [_make_desk(self.table, self.settings) for _ in range(self.teamwork.most)]

@@ -15,7 +15,7 @@ from treecli.runtime.kernel import helper, inline, outlined
 from treecli.runtime.team import Team, meet
 
 TILE = 32  # columns at a time, so that their cells stay in the first-level cache
-AHEAD = np.uint64(24)  # rows to prefetch
+AHEAD = np.uint64(40)  # rows to prefetch
 WIDE_BLOCK = 4096
 ROWS_TO_PACK = 600
 PACKED_STRIDE = np.uint64(256 + 8)  # a cache line extra, or columns with few bins would compete for the same sets

@@ -14,6 +14,7 @@ from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.executor import run_blocks
 from treecli.runtime.kernel import kernel
 from treecli.runtime.random import generator
+from treecli.runtime.vectors import CACHE_LINE, aligned_zeros
 from treecli.trees.ensemble import Ranks
 
 SPARSE_SHARE = 0.8  # of rows in a column's commonest bin
@@ -52,12 +53,18 @@ def _choose_sparse(columns: np.ndarray, by_column: np.ndarray) -> None:
     columns["place"] = np.where(is_sparse, NONE, np.cumsum(~is_sparse) - 1)
 
 
+def _row_width(dense: int) -> int:
+    """Whole quads; and where it wastes little, a power of two, so that no row straddles two cache lines."""
+    power = max(1 << (dense - 1).bit_length(), 4)
+    return power if power <= min(1.7 * dense, CACHE_LINE) else max(-(-dense // 4), 1) * 4
+
+
 def _lay_out(columns: np.ndarray, by_column: np.ndarray, thresholds: Floats) -> Table:
     rows = by_column.shape[1]
     columns["start"] = np.cumsum(columns["bins"]) - columns["bins"]
     _choose_sparse(columns, by_column)
     dense = int(np.count_nonzero(columns["place"] != NONE))
-    by_row, fill = np.zeros((rows, max(-(-dense // 4), 1) * 4), dtype=by_column.dtype), np.zeros(rows, dtype=np.int64)
+    by_row, fill = aligned_zeros((rows, _row_width(dense)), by_column.dtype.type), np.zeros(rows, dtype=np.int64)
     no_sparse = np.empty(0, np.int64), np.empty(0, np.uint32)
     table = Table(columns, by_column, by_row, by_row.view(np.uint32), *no_sparse, thresholds)
     run_blocks(lambda start, stop: _lay_out_rows(table, start, stop, fill, True), rows, BLOCK)
