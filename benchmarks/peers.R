@@ -38,5 +38,6 @@ predicted <- switch(peer,
   ranger = predict(model, test, num.threads = settings$threads, verbose = FALSE)$predictions,
   dbarts = colMeans(predict(model, test))
 )
+if (peer == "dbarts" && classes) predicted <- cbind(1 - predicted, predicted)
 writeBin(as.vector(t(predicted)), arguments[5])
 cat(sprintf('{"fit": %f, "saved_at": %f, "peak_kb": %.0f, "bytes": %.0f}', fitted - started, saved, peak, file.size(stored)))
