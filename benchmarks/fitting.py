@@ -34,7 +34,8 @@ def gbm(shape: Shape, trees: int = 200) -> Race:
 
 def forest(shape: Shape, trees: int = 50, peers: tuple[str, ...] = FORESTS) -> Race:
     mtry = math.isqrt(shape.columns) if shape.classes else shape.columns // 3
-    return Race("forest", shape, {"trees": trees, "mtry": mtry}, peers)
+    criterion = "entropy" if shape.classes else "squared"  # YDF has no Gini
+    return Race("forest", shape, {"trees": trees, "mtry": mtry, "criterion": criterion}, peers)
 
 
 def cart(shape: Shape, cp: float = 0.0001) -> Race:

@@ -70,6 +70,7 @@ def scikit_learn(settings, classes):
 
     return (ensemble.RandomForestClassifier if classes else ensemble.RandomForestRegressor)(
         settings["trees"],
+        criterion="entropy" if classes else "squared_error",
         max_features=settings["mtry"],
         min_samples_split=2 if classes else 6,
         n_jobs=settings["threads"],
@@ -85,7 +86,7 @@ class ydf:
             label="y",
             task=ydf.Task.CLASSIFICATION if classes else ydf.Task.REGRESSION,
             num_trees=settings["trees"],
-            num_candidate_attributes=settings["mtry"],
+            num_candidate_attributes=settings["mtry"] - 1,  # it tries one more than this
             max_depth=-1,
             min_examples=1 if classes else 3,
             winner_take_all=False,

@@ -211,3 +211,8 @@ def test_mistakes_are_refused(cli, monkeypatch):
     monkeypatch.setattr("treecli.runtime.limits.memory_limit", lambda: 1 << 30)
     with pytest.raises(UserError, match="fewer trees"):
         fitted(encoded(mixed_table(), "y"), trees=1_000_000)
+
+
+def test_rounding_never_takes_a_probability_above_one():
+    iris = bundled("iris")
+    assert treecli.fit(iris, "Species", model="forest", trees=50).predict(iris)["p_setosa"].max() == 1

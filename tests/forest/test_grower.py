@@ -45,6 +45,11 @@ def impurity(y, weight):
     return (weight @ (y - np.average(y, axis=0, weights=weight)) ** 2).sum()
 
 
+def entropy(y, weight):
+    shares = np.average(y, axis=0, weights=weight)
+    return -weight.sum() * (shares * np.log(np.where(shares > 0, shares, 1))).sum()
+
+
 def gains_of(y, weight, lefts):
     """For each row of `lefts[cut, row]`."""
     left, total = lefts @ (weight[:, None] * y), weight @ y
@@ -62,11 +67,13 @@ def naive_cuts(codes):
     return np.vstack([lefts, lefts & (codes > 0)])
 
 
-@pytest.mark.parametrize(("classes", "min_leaf"), list(product([0, 2, 5], [1, 4])))
-def test_each_node_takes_the_best_cut_and_each_leaf_its_mean(classes, min_leaf):
+@pytest.mark.parametrize(
+    ("classes", "min_leaf", "measure"), [*product([0, 2, 5], [1, 4], [impurity]), (2, 1, entropy), (5, 4, entropy)]
+)
+def test_each_node_takes_the_best_cut_and_each_leaf_its_mean(classes, min_leaf, measure):
     data, random = table(500, classes), np.random.default_rng(1)
     counts, own = random.poisson(1.0, len(data)), random.uniform(0.1, 3, len(data))
-    trees, reported = grow(data, Limits(len(data.x), 9, min_leaf, 99, 0), counts, own)
+    trees, reported = grow(data, Limits(len(data.x), 9, min_leaf, 99, 0, measure is entropy), counts, own)
     codes, y, weight = prepare(data, None).table.bins.codes.astype(int), responses(data), counts * own / own.mean()
     waiting, gains = [(0, np.flatnonzero(counts))], np.zeros(len(data.x))
     for index, rows in waiting:
@@ -80,10 +87,11 @@ def test_each_node_takes_the_best_cut_and_each_leaf_its_mean(classes, min_leaf):
             assert trees.values[node["slot"]] == pytest.approx(np.average(y[rows], axis=0, weights=weight[rows]))
             continue
         left = ~np.array([goes_right(trees, index, data.x, row) for row in rows])
-        gain = impurity(y[rows], weight[rows]) - sum(
-            impurity(y[side], weight[side]) for side in (rows[left], rows[~left])
+        gain, *others = (
+            measure(y[rows], weight[rows]) - sum(measure(y[side], weight[side]) for side in (rows[cut], rows[~cut]))
+            for cut in [left, *(lefts if measure is entropy else [])]
         )
-        assert gain == pytest.approx(gains_of(y[rows], weight[rows], lefts).max(), abs=1e-9)
+        assert gain == pytest.approx(max(others or gains_of(y[rows], weight[rows], lefts)), abs=1e-9)
         gains[node["feature"]] += gain
         waiting += [(node["left"], rows[left]), (node["left"] + 1, rows[~left])]
     assert len(waiting) == len(trees.nodes) > 50

@@ -22,7 +22,12 @@ class Case(NamedTuple):
 
 SIZES = {"min_split": Case(120), "min_leaf": Case(50), "max_depth": Case(1)}
 GREEDY = SIZES | {"trees": Case(3), "max_leaves": Case(3), "max_bins": Case(3)}
-BAGGED = GREEDY | {"subsample": Case(0.5), "replace": Case(False), "balanced": Case(True, classes=2)}
+BAGGED = GREEDY | {
+    "subsample": Case(0.5),
+    "replace": Case(False),
+    "balanced": Case(True, classes=2),
+    "criterion": Case("entropy", classes=3),
+}
 PLAIN = {"trees": 8, "early_stopping": 0, "bags": 1}
 CASES = {
     "cart": SIZES

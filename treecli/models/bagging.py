@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.config.families.bagging import Bagging
+from treecli.config.families.bagging import TASK_OF_CRITERION, Bagging
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
@@ -102,7 +102,9 @@ def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> 
     """The model, and which rows each tree left out."""
     min_split = max(parameters.min_split or (2 if data.schema.class_count else 6), 2 * parameters.min_leaf)
     depth, count = parameters.max_depth or LARGEST_COUNT, parameters.trees
-    limits = Limits(mtry, min_split, parameters.min_leaf, depth, parameters.max_leaves or 0)
+    limits = Limits(
+        mtry, min_split, parameters.min_leaf, depth, parameters.max_leaves or 0, parameters.criterion == "entropy"
+    )
     plan = Plan(prepare(data, parameters.max_bins), limits, data.weight, Bags(data, sampling), count)
     size = max(min(ROWS_PER_BATCH // len(data), MOST_TREES_PER_BATCH, count // 16), 1)
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
@@ -158,6 +160,8 @@ def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
     data = training.data
     if parameters.balanced and not data.schema.class_count:
         raise UserError("balanced draws equally from each class, and the target is numeric. Leave it out.")
+    if parameters.criterion and TASK_OF_CRITERION[parameters.criterion] != data.schema.target.task:
+        raise UserError(f"criterion={parameters.criterion} does not suit {data.schema.target.task}. Leave it out.")
     share = parameters.subsample or (1.0 if parameters.replace else SHARE_WITHOUT_REPLACEMENT)
     sampling = Sampling(training.seed, share, parameters.replace, parameters.balanced)
     predictor, left_out = _grow(data, parameters, mtry, sampling)

@@ -24,8 +24,8 @@ def _normal_tails(scores: Floats, probabilities: Floats) -> None:
 
 def apply_link(link: Link, scores: Floats) -> Floats:
     """`scores[row, output]` as a prediction: one column for regression, one a class otherwise."""
-    if link == "identity":
-        return scores
+    if link == "identity":  # a sum of many trees' class shares can round to just over 1
+        return np.minimum(scores, 1.0) if scores.shape[1] > 1 else scores
     if link == "log":
         return np.exp(np.minimum(scores, LARGEST_EXPONENT))
     if link == "logit":

@@ -1,12 +1,17 @@
 """Bagging's parameters, which a forest shares."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from treecli.config.parameters import BinCount, Count, Parameters, Range, Share, TreeCount, about
 
 Bins = Annotated[
     BinCount | None, about("Most ranges into which a column's numbers are grouped; by default 1,023 or more.")
 ]
+Criterion = Annotated[
+    Literal["squared", "gini", "entropy"] | None,
+    about("The impurity that splits lower; squared for numbers and gini for classes."),
+]
+TASK_OF_CRITERION = {"squared": "regression", "gini": "classification", "entropy": "classification"}
 
 
 class Bagging(Parameters, frozen=True):
@@ -17,6 +22,7 @@ class Bagging(Parameters, frozen=True):
     averages_rounds = True
 
     trees: Annotated[TreeCount, about("The number of trees.")] = 500
+    criterion: Criterion = None
     min_split: Annotated[
         Count | None,
         about(
@@ -36,4 +42,4 @@ class Bagging(Parameters, frozen=True):
     max_bins: Bins = None
 
     def implied_task(self) -> str | None:
-        return "classification" if self.balanced else None
+        return "classification" if self.balanced else TASK_OF_CRITERION.get(self.criterion or "")

@@ -52,7 +52,7 @@ def _prepare(data: Dataset, max_bins: int) -> Prepared:
     bins = bin_columns(data.x, level_counts, max_bins)
     bins = bins._replace(codes=_by_row(bins.codes))
     unit = 1.0 if classes else unit_of(data.y)
-    order = np.argsort(data.y, kind="stable") if classes > 2 else np.arange(len(data))
+    order = np.argsort(data.y, kind="stable") if classes else np.arange(len(data))
     return Prepared(Table(bins, data.x, data.y / unit, order, classes, starts_of(level_counts)), unit)
 
 
@@ -153,4 +153,7 @@ class Grower:
         ensemble = make_ensemble(nodes, grown.starts, values, ranks, np.zeros(values.shape[1]))
         # Two classes are split as the numbers 0 and 1, whose squared error is half of the Gini impurity.
         with np.errstate(over="ignore"):
-            return Trees(ensemble, grown.gains * unit * unit * (2 if self.table.class_count == 2 else 1))
+            return Trees(
+                ensemble,
+                grown.gains * unit * unit * (2 if self.table.class_count == 2 and not self.limits.by_entropy else 1),
+            )

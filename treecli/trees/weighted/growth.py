@@ -8,7 +8,7 @@ from treecli.data.binning import threshold_between
 from treecli.runtime.kernel import helper, inline, kernel
 from treecli.trees.ensemble import Node, make_leaf
 from treecli.trees.weighted.levels import order_levels
-from treecli.trees.weighted.search import find_split
+from treecli.trees.weighted.search import find_split, times_log
 from treecli.trees.weighted.state import Batch, Grown, Levels, Limits, Record, Samples, Search, Split, Table, Work
 
 CELLS_PER_CALL = 1 << 25  # rows × columns searched, so that a call ends soon enough for Ctrl-C
@@ -92,7 +92,7 @@ def _sum_numbers(samples: Samples, search: Search) -> Totals:
 
 
 @inline
-def _sum_classes(samples: Samples, search: Search) -> Totals:
+def _sum_classes(samples: Samples, search: Search, by_entropy: bool) -> Totals:
     weight = size = squares = 0.0
     runs = index = 0
     while index < len(samples):
@@ -102,8 +102,9 @@ def _sum_classes(samples: Samples, search: Search) -> Totals:
             search.weights[index], search.counts[index] = sample["weight"], sample["count"]
             class_weight, size, index = class_weight + sample["weight"], size + sample["count"], index + 1
         search.class_ends[runs] = index
-        weight, squares, runs = weight + class_weight, squares + class_weight * class_weight, runs + 1
-    return Totals(weight, size, 0.0, runs == 1, runs, squares / weight)
+        weight, runs = weight + class_weight, runs + 1
+        squares += times_log(class_weight) if by_entropy else class_weight * class_weight
+    return Totals(weight, size, 0.0, runs == 1, runs, squares - times_log(weight) if by_entropy else squares / weight)
 
 
 @inline
@@ -201,7 +202,8 @@ def grow(table: Table, limits: Limits, batch: Batch, scratch: tuple[Work, Search
 
         if is_full or not middle:
             samples = work.samples[place.depth & 1][place.start : place.stop]
-            totals = _sum_classes(samples, search) if table.class_count > 2 else _sum_numbers(samples, search)
+            by_class = table.class_count > 2 or limits.by_entropy
+            totals = _sum_classes(samples, search, limits.by_entropy) if by_class else _sum_numbers(samples, search)
             node["cover"], split = totals.weight, Split(-np.inf, 0, 0, False)
             if not (is_full or totals.is_pure or totals.size < limits.min_split or place.depth >= limits.max_depth):
                 split = find_split(codes, samples, search, totals.runs, limits, work.random)

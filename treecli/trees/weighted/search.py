@@ -5,6 +5,8 @@ sum is that of the responses; with more classes there is a sum of weights for ea
 a way to add something up left of every cut. Cut 0 has only the missing values on its left, and the last cut
 has everything. A small node has a cut at each of its rows; a larger one, at equal steps through the range of
 bins that its own rows span, so that cuts get finer as nodes shrink.
+
+By entropy, each class's w log w takes the place of its square, and a side's own is subtracted, not divided by.
 """
 
 from typing import NamedTuple
@@ -12,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Words
+from treecli.runtime.elementary import log
 from treecli.runtime.intrinsics import lowest_set_bit, prefetch
-from treecli.runtime.kernel import helper, inline
+from treecli.runtime.kernel import helper, inline, outlined
 from treecli.runtime.random import below
 from treecli.runtime.vectors import WIDTH, Vector, floor, gather, lane_of, largest, load, mask_bits, splat, store, where
 from treecli.trees.weighted.state import (
@@ -154,7 +157,24 @@ def _add_squares(sums: Floats, cuts: int, sides: int, is_first: bool, squares: F
 
 
 @inline
-def _best_cuts(search: Search, cuts: int, sides: int, min_leaf: int) -> tuple[Vector, Vector]:
+def times_log(weight: float) -> float:
+    return weight * log(weight if weight > 1e-300 else 1.0)
+
+
+@outlined
+def _add_entropies(sums: Floats, grid: Grid, sign: float, is_first: bool, scores: Floats) -> None:
+    """Adds both sides' w log w where `_add_squares` adds the left side's square."""
+    for side in range(grid.sides):
+        for cut in range(grid.cuts - 1):
+            place = 2 * (side * grid.cuts + cut)
+            for lane in range(sums.shape[1]):  # a constant would be unrolled, not vectorised
+                left = sums[cut, lane] - sums[0, lane] * side
+                both = times_log(left) + times_log(sums[grid.cuts - 1, lane] - left)
+                scores[place, lane] = sign * both + (0.0 if is_first else scores[place, lane])
+
+
+@inline
+def _best_cuts(search: Search, cuts: int, sides: int, min_leaf: int, by_entropy: bool) -> tuple[Vector, Vector]:
     """Each lane's best score, and where: the cut, plus `cuts` if missing values go right."""
     weights, counts = search.left_weights, search.sums
     total, best, best_place = load(weights, cuts - 1), splat(-np.inf), splat(0.0)
@@ -164,9 +184,9 @@ def _best_cuts(search: Search, cuts: int, sides: int, min_leaf: int) -> tuple[Ve
             place, reached = side * cuts + cut, load(weights, cut)
             left = reached - moved
             right = total - left
-            score = (load(search.squares, 2 * place) * right + load(search.squares, 2 * place + 1) * left) / (
-                left * right
-            )
+            score = load(search.squares, 2 * place)
+            if not by_entropy:
+                score = (score * right + load(search.squares, 2 * place + 1) * left) / (left * right)
             allowed = (left > 0.0) & (reached < total)
             if min_leaf > 1:
                 count = load(counts, cut) - load(counts, 0) * side
@@ -177,16 +197,21 @@ def _best_cuts(search: Search, cuts: int, sides: int, min_leaf: int) -> tuple[Ve
 
 
 @inline
-def _sum_up(search: Search, grid: Grid, runs: int, min_leaf: int) -> None:
+def _sum_up(search: Search, grid: Grid, runs: int, min_leaf: int, by_entropy: bool) -> None:
     """Fill `squares` and `left_weights`, and leave the counts in `sums` if `min_leaf` needs them."""
     start, amounts = 0, search.weights if runs > 1 else search.responses
     for run in range(runs):
         _sum_left(search, grid, amounts, (start, search.class_ends[run]), search.sums)
-        _add_squares(search.sums, grid.cuts, grid.sides, run == 0, search.squares)
+        if by_entropy:
+            _add_entropies(search.sums, grid, 1.0, run == 0, search.squares)
+        else:
+            _add_squares(search.sums, grid.cuts, grid.sides, run == 0, search.squares)
         start = search.class_ends[run]
         for cut in range(grid.cuts if runs > 1 else 0):
             earlier = load(search.left_weights, cut) if run else splat(0.0)
             store(search.left_weights, cut, earlier + load(search.sums, cut))
+    if by_entropy:
+        _add_entropies(search.left_weights, grid, -1.0, False, search.squares)
     if runs == 1:
         _sum_left(search, grid, search.weights, (0, grid.size), search.left_weights)
     if min_leaf > 1:
@@ -196,7 +221,7 @@ def _sum_up(search: Search, grid: Grid, runs: int, min_leaf: int) -> None:
 @inline
 def _try_columns(codes: np.ndarray, samples: Samples, columns: np.ndarray, search: Search, rule: tuple) -> Split:
     """The split of highest score; of equals, that on the earliest column."""
-    size, (runs, min_leaf) = len(samples), rule
+    size, (runs, min_leaf, by_entropy) = len(samples), rule
     least, greatest, least_present = _read_codes(codes, samples, columns, search.codes)
     live = int(np.int64(mask_bits(least < greatest))) & ((1 << len(columns)) - 1)
     if not live:
@@ -206,9 +231,9 @@ def _try_columns(codes: np.ndarray, samples: Samples, columns: np.ndarray, searc
     else:
         cuts = _cut_at_steps(search.codes, size, search.limits, least_present, greatest)
     grid = Grid(size, cuts, 2 if mask_bits(least < least_present) else 1, live)
-    _sum_up(search, grid, runs, min_leaf)
+    _sum_up(search, grid, runs, min_leaf, by_entropy)
 
-    scores, places = _best_cuts(search, cuts, grid.sides, min_leaf)
+    scores, places = _best_cuts(search, cuts, grid.sides, min_leaf, by_entropy)
     score = largest(scores)
     lane = lowest_set_bit(mask_bits(scores >= score))
     place = int(lane_of(places, lane))
@@ -230,6 +255,6 @@ def find_split(codes: np.ndarray, samples: Samples, search: Search, runs: int, l
         for position in range(drawn, stop):
             other = position + below(random, len(columns) - position)
             columns[position], columns[other] = columns[other], columns[position]
-        split = _try_columns(codes, samples, columns[drawn:stop], search, (runs, limits.min_leaf))
+        split = _try_columns(codes, samples, columns[drawn:stop], search, (runs, limits.min_leaf, limits.by_entropy))
         best, drawn = split if split.gain > best.gain else best, stop
     return best

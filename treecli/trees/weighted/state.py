@@ -43,6 +43,7 @@ class Limits(NamedTuple):
     min_leaf: int
     max_depth: int
     max_leaves: int  # 0 for no limit; with one, the best split is always made next
+    by_entropy: bool = False  # for classes, instead of Gini
 
 
 class Batch(NamedTuple):
