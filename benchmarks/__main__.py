@@ -5,9 +5,9 @@ import compileall
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import fitting, start_up
+from benchmarks import fitting, size, start_up
 
-SUITES = ("fit", "shapes", "start", "use", "accuracy")
+SUITES = ("fit", "shapes", "size", "start", "use", "accuracy")
 
 
 def print_table(rows: Iterable[dict]) -> None:
@@ -38,6 +38,8 @@ def main() -> None:
         print_table(fitting.races(fitting.TARGETS, asked.only, also_alone=False))
     if "shapes" in suites:
         print_table(fitting.races(fitting.SHAPES, asked.only, also_alone=True))
+    if "size" in suites:
+        print_table(size.races())
     if "start" in suites:
         print_table(start_up.races(asked.only))
     if "use" in suites:

@@ -41,6 +41,11 @@ ENTRIES = {
 }
 
 
+def split_table(folder: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    frame = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
+    return frame[frame.index % 5 != 4], frame[frame.index % 5 == 4]
+
+
 def held_out_loss(model: treecli.Model, test: pd.DataFrame, target: str) -> float:
     predicted = model.predict(test)
     if not model.schema.class_count:
@@ -56,10 +61,24 @@ def races(folder: Path, only: str) -> Iterator[dict]:
         ratios, seconds = {}, 0.0
         for name, table in TABLES.items():
             if getattr(table, peer):
-                frame = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
-                is_test, started = frame.index % 5 == 4, time.perf_counter()
-                model = fit(frame[~is_test], table.target, task=table.task)
+                (train, test), started = split_table(folder, name), time.perf_counter()
+                model = fit(train, table.target, task=table.task)
                 seconds += time.perf_counter() - started
-                ratios[name] = held_out_loss(model, frame[is_test], table.target) / getattr(table, peer)
+                ratios[name] = held_out_loss(model, test, table.target) / getattr(table, peer)
         shown = {name: f"{ratios[name]:.3f}" if name in ratios else "" for name in TABLES}
         yield {"command": entry, "mean ratio": geometric_mean(ratios.values()), "total s": seconds, **shown}
+    if only in "CatBoost":
+        yield {"command": "CatBoost", "mean ratio": "", "total s": catboost_seconds(folder)} | dict.fromkeys(TABLES, "")
+
+
+def catboost_seconds(folder: Path) -> float:
+    """What CatBoost takes at its defaults over all the tables."""
+    import catboost
+
+    started = time.perf_counter()
+    for name, table in TABLES.items():
+        x = split_table(folder, name)[0]
+        y, text = x.pop(table.target), list(x.select_dtypes(exclude="number"))
+        learner = catboost.CatBoostRegressor if table.task == "regression" else catboost.CatBoostClassifier
+        learner(cat_features=text, verbose=0, allow_writing_files=False).fit(x.fillna(dict.fromkeys(text, "")), y)
+    return time.perf_counter() - started

@@ -109,8 +109,11 @@ def run_contestant(race: Race, name: str, **extra: object) -> dict:
 
 
 def run_command(*arguments: object, **variables: str) -> dict:
+    return run_program(sys.executable, "-m", "treecli", *map(str, arguments), **variables)
+
+
+def run_program(*command: str, **variables: str) -> dict:
     started = time.perf_counter()
-    command = [sys.executable, "-m", "treecli", *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
