@@ -44,7 +44,7 @@ CHECKS = {
 PAGES = [
     page.relative_to(ROOT).as_posix()
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-    if "```sh" in page.read_text("utf-8") and page.name != "clusters.md"
+    if re.search("```(sh|console)", page.read_text("utf-8")) and page.name != "clusters.md"
 ]
 START_FROM_A_MODEL = ("docs/effects.md", "docs/export.md", "docs/importance.md")
 
@@ -63,6 +63,7 @@ def lay_out_models(folder):
 def commands_in(markdown):
     blocks = re.findall(r"^```sh\n(.*?)^```", markdown, re.DOTALL | re.MULTILINE)
     lines = [line.strip() for block in blocks for line in block.replace("\\\n", " ").splitlines()]
+    lines += re.findall(r"^\$ (.*)", markdown, re.MULTILINE)  # transcripts
     return [line for line in lines if line.partition(" ")[0] in PROGRAMS]
 
 
