@@ -1,4 +1,5 @@
 import io
+import signal
 import sys
 from typing import NamedTuple
 
@@ -32,3 +33,9 @@ def cli(capsys, monkeypatch, tmp_path):
         return outcome
 
     return call
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interruptible():
+    """A background job ignores Ctrl-C, and the processes that tests start would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -50,7 +50,8 @@ def test_a_value_exactly_midway_goes_left_as_in_randomforest():
 def test_the_iris_config_gives_a_curve_and_a_confusion_matrix(cli, tmp_path):
     cli("fit", "-c", ROOT / "configs" / "iris-forest.yaml", "-o", "run")
     log, counts = pd.read_csv(tmp_path / "run" / "log.csv"), cli("show", "run", "--table", "confusion").table
-    assert list(log) == ["round", "oob_logloss", "oob_error"] and len(log) == 500
+    assert list(log) == ["round", "train_logloss", "train_error", "oob_logloss", "oob_error"] and len(log) == 500
+    assert log["train_error"].iloc[-1] == 0
     assert counts["class_error"].mean() == pytest.approx(log["oob_error"].iloc[-1])
 
 

@@ -40,6 +40,7 @@ def _open_closed_streams() -> None:
 
 def main() -> None:
     gc.set_threshold(200_000, 50, 100)  # collecting during imports costs a quarter of the start-up
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds on to 10 to 30 MB
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on our cores
     try:
         _open_closed_streams()

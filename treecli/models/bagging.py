@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import note
+from treecli.runtime.random import generator
 from treecli.trees.bags import Bags, Sampling, tree_seeds
 from treecli.trees.checks import require
 from treecli.trees.ensemble import concatenate
@@ -30,6 +31,7 @@ from treecli.trees.weighted.state import Limits
 ROWS_PER_BATCH = 1 << 18  # over all its trees
 MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
+CURVE_ROWS = 2000  # for the training curve, which on all rows would cost half a fit
 LATEST_SHARE = 0.2  # of rows in time order, that stand in for those out of bag
 
 
@@ -169,6 +171,9 @@ def fit_bagged(training: Training, parameters: Bagging, mtry: int) -> Fit:
     fit = Fit(predictor) if is_judged_elsewhere else _measure(predictor, left_out, training, parameters)
     if training.valid is not None:
         fit.log.update(_curves("valid", _judge(predictor, training.valid)))
+    if fit.log and fit.fitted is None:
+        rows = generator(training.seed, "curve").choice(len(data), min(len(data), CURVE_ROWS), replace=False)
+        fit = replace(fit, log=_curves("train", _judge(predictor, data.take(rows))) | fit.log)
     predicted = fit.held_out.predicted if fit.held_out else fit.fitted
     if parameters.balanced and predicted is not None:
         warn_of_shift("Balanced sampling", data, predicted)
