@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 import treecli
-from treecli.models.bart.diagnostics import effective_size, r_hat
-from treecli.models.bart.mixture import mixture_limits
+from treecli.families.bart.diagnostics import effective_size, r_hat
+from treecli.families.bart.model import mixture_limits
 from treecli.runtime.arrays import Floats
 
 COLUMNS = 10

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import treecli
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 
 ROWS = 1000
 CORRELATION = 0.8

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from treecli.config.resolve import resolve_config
-from treecli.data.load import load_training
+from treecli.io.load import load_training
 
 ROOT = Path(__file__).parents[1]
 DATASETS = ROOT / "datasets"

@@ -25,14 +25,14 @@ if TYPE_CHECKING:
     from treecli.api.training import cv as cv
     from treecli.api.training import fit as fit
     from treecli.api.tuning import tune as tune
-    from treecli.models.model import Model as Model
-    from treecli.models.model import load as load
+    from treecli.model.model import Model as Model
+    from treecli.model.model import load as load
     from treecli.runtime.cluster import use_cluster as use_cluster
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Model": "models.model",
+    "Model": "model.model",
     "contributions": "api.explaining",
     "cv": "api.training",
     "effects": "api.effects",
@@ -40,7 +40,7 @@ _HOMES = {
     "fit": "api.training",
     "importance": "api.ranking",
     "init": "api.starting",
-    "load": "models.model",
+    "load": "model.model",
     "pdp": "api.effects",
     "plot": "api.drawing",
     "plot_contributions": "api.drawing",

@@ -9,7 +9,7 @@ import pytest
 
 import treecli
 from tests.support import encoded, mixed_table
-from treecli.models.assessment import Costs
+from treecli.model.assessment import Costs
 from treecli.validation.calibration import Predicted, choose_cutoff
 
 

@@ -9,11 +9,11 @@ from treecli.api.explaining import explain_batches
 from treecli.api.keywords import Versus, open_rivals, split_keywords
 from treecli.api.ranking import rank, split_options
 from treecli.api.runs import ModelSource, open_run
-from treecli.data.load import Source
-from treecli.explain.contributions.explanation import Sampler
-from treecli.explain.dependence.effect import Effect
-from treecli.explain.naming import class_positions
-from treecli.explain.selection import Selection
+from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.naming import class_positions
+from treecli.inspection.selection import Selection
+from treecli.inspection.shap.contributions import Sampler
+from treecli.io.load import Source
 from treecli.output.effects import effect_pictures
 from treecli.output.plots.comparison import cv_pictures
 from treecli.output.plots.contributions import contribution_pictures
@@ -22,9 +22,9 @@ from treecli.output.plots.importance import importance_chart, selection_chart
 from treecli.output.plots.pictures import pictures
 from treecli.output.plots.tuning import search_plot
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
+from treecli.tuning.result import Tuning
 from treecli.validation.cross_validation import CrossValidation
-from treecli.validation.tuning.result import Tuning
 
 Result = CrossValidation | Tuning | Selection | Effect | list[Effect]
 

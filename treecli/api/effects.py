@@ -10,11 +10,11 @@ import pandas as pd
 from treecli.api.keywords import Versus, open_rivals, split_keywords
 from treecli.api.runs import ModelSource, ReadingOptions, Run
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source, load_labelled, load_unlabelled
-from treecli.explain.dependence.effect import Effect, joint_table
-from treecli.explain.dependence.study import Request, Subject, leading_columns, study
+from treecli.inspection.dependence.effect import Effect, joint_table
+from treecli.inspection.dependence.study import EffectOptions, Subject, leading_columns, study
+from treecli.io.load import Source, load_labelled, load_unlabelled
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import note
 from treecli.runtime.random import generator
 
@@ -81,8 +81,8 @@ def effects(
     how to read a file. An effect has the data frames `table`, `ice` and `cluster_table`.
     """
     named = [features] if isinstance(features, str) else list(features)
-    own, reading = split_keywords(options, [field.name for field in fields(Request)])
-    request = Request(values=_value_lists(values), **own)
+    own, reading = split_keywords(options, [field.name for field in fields(EffectOptions)])
+    request = EffectOptions(values=_value_lists(values), **own)
     if request.values and not named:
         raise UserError("--values needs -f COLUMN, to say whose values they are.")
     runs = open_rivals(model, versus, data)

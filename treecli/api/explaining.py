@@ -8,14 +8,13 @@ import pandas as pd
 
 from treecli.api.keywords import split_keywords
 from treecli.api.runs import ModelSource, ReadingOptions, open_run
-from treecli.data.load import Batch, Source, load_batches
 from treecli.data.schema import Schema
-from treecli.explain.contributions.explanation import Explanation
-from treecli.explain.contributions.parts import SAMPLES
-from treecli.explain.contributions.parts import contributions as split_scores
+from treecli.inspection.shap.contributions import SAMPLES, Explanation
+from treecli.inspection.shap.contributions import contributions as split_scores
+from treecli.io.load import Batch, Source, load_batches
 from treecli.runtime.arrays import Ints
 from treecli.runtime.errors import UserError, counted
-from treecli.runtime.executor import thread_count, use_threads
+from treecli.runtime.parallel import thread_count, use_threads
 
 FIRST_ROWS = 256
 ROWS_PER_THREAD = 2048

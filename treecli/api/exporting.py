@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from treecli.models.model import Model, load
+from treecli.model.model import Model, load
 from treecli.output.export.formula import formula_of
 from treecli.output.export.json import to_json
 from treecli.output.export.sql import to_sql

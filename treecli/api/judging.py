@@ -9,21 +9,21 @@ from treecli.api.runs import Run
 from treecli.api.unseen import Rows
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.explain import importance as measures
-from treecli.explain.refits import Bench, every_column, judge
-from treecli.metrics import LEAST_PROBABILITY, Metric, find_metric
-from treecli.models.assessment import assess
-from treecli.models.base import OutOfBag, Predictor, Training, TreePredictor
-from treecli.models.model import Model
+from treecli.families.forest.staged import pack_rows, staged_mean
+from treecli.inspection import importance as measures
+from treecli.inspection.refits import Bench, every_column, judge
+from treecli.model.abilities import OutOfBag, Predictor, Training, TreePredictor
+from treecli.model.assessment import assess
+from treecli.model.metrics import LEAST_PROBABILITY, Metric, find_metric
+from treecli.model.model import Model
 from treecli.output.report.findings import Basis, Evidence
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted, note
 from treecli.runtime.random import generator
-from treecli.trees.staged import pack_rows, staged_mean
+from treecli.tuning.finals import seal_rows
 from treecli.validation.baseline import deciding_metric
 from treecli.validation.calibration import Predicted
 from treecli.validation.fitting import fit_family
-from treecli.validation.tuning.finals import seal_rows
 
 MOST_SHUFFLED_ROWS = 20_000
 

@@ -6,7 +6,7 @@ from typing import Any
 from treecli.api.runs import ModelSource, Run, open_run
 from treecli.config.schema import Reading
 from treecli.config.settings import settings_of
-from treecli.data.load import Source
+from treecli.io.load import Source
 from treecli.runtime.errors import UserError, suggestion
 
 Versus = ModelSource | Sequence[ModelSource]

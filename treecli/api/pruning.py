@@ -11,12 +11,12 @@ from treecli.api.runs import ModelSource, ReadingOptions, Run, open_run
 from treecli.api.training import validation_rows
 from treecli.config.resolve import as_document, resolve_config, with_data
 from treecli.config.schema import Config
-from treecli.data.load import Source
-from treecli.models.base import Predictor
-from treecli.models.model import Assessment, Model
-from treecli.models.outline import Prunable, row_by_rule
+from treecli.io.load import Source
+from treecli.model.abilities import Predictor
+from treecli.model.model import Assessment, Model
+from treecli.model.outline import Prunable, row_by_rule
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import muted, note, warn
 from treecli.validation.fitting import fit_model
 

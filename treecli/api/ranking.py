@@ -11,16 +11,16 @@ from treecli.api.runs import ModelSource, ReadingOptions, Run
 from treecli.api.unseen import Rows, sort_rows, training_file
 from treecli.config.resolve import resolve_config
 from treecli.config.schema import Config
-from treecli.data.load import Source
-from treecli.explain import importance as measures
-from treecli.explain.importance import Ranking
-from treecli.explain.refits import Bench, on_folds, quicker
-from treecli.metrics import find_metric
-from treecli.models.base import OutOfBag
-from treecli.models.lookup import Tabulated
+from treecli.inspection import importance as measures
+from treecli.inspection.importance import Ranking
+from treecli.inspection.refits import Bench, on_folds, quicker
+from treecli.io.load import Source
+from treecli.model.abilities import OutOfBag
+from treecli.model.metrics import find_metric
+from treecli.model.terms import Tabulated
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, suggestion
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import note
 
 REPEATS = 5

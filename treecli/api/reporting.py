@@ -12,15 +12,15 @@ from treecli.api.runs import ModelSource, Run, open_run
 from treecli.api.showing import schema_table
 from treecli.api.unseen import Rows, sort_rows, training_file
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source
-from treecli.explain.dependence.effect import Effect
-from treecli.explain.dependence.study import Request, Subject, study
-from treecli.explain.importance import Ranking
-from treecli.models.assessment import error_costs
+from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.dependence.study import EffectOptions, Subject, study
+from treecli.inspection.importance import Ranking
+from treecli.io.load import Source
+from treecli.model.assessment import error_costs
 from treecli.output.report.findings import Basis, Findings, Origin
 from treecli.output.report.page import Report, compose
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.random import generator
 from treecli.validation.baseline import weigh_up
 
@@ -35,7 +35,7 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
     ranked = np.argsort(-ranking.values, kind="stable")
     leading = [int(at) for at in ranked if ranking.values[at] > 0 and np.isfinite(sample.x[at]).any()]
     subjects = [Subject(run.name, run.model.predictor, sample)]
-    return [study(subjects, [position], Request(), seed) for position in leading[:top]]
+    return [study(subjects, [position], EffectOptions(), seed) for position in leading[:top]]
 
 
 def _file_name(source: Source | None) -> str | None:

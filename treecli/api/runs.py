@@ -12,8 +12,8 @@ import numpy as np
 from treecli.config.resolve import resolve_config, resolve_reading
 from treecli.config.schema import Config, Reading
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source, load_batches, load_labelled
-from treecli.models.model import Model, load, model_file
+from treecli.io.load import Source, load_batches, load_labelled
+from treecli.model.model import Model, load, model_file
 from treecli.output.results import CONFIG_FILE
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError

@@ -12,15 +12,23 @@ from treecli.api.unseen import Rows, training_parts, with_validation_file
 from treecli.config.resolve import with_data
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source
-from treecli.explain.elimination import screen_by_elimination
-from treecli.explain.importance import own_ranking, permute_on_folds
-from treecli.explain.probes import DRAWS, FOLDS, Screening, screen_against_copies, screen_against_probes, with_probes
-from treecli.explain.refits import on_folds, quicker
-from treecli.explain.selection import Selection, conclude
+from treecli.inspection.importance import own_ranking, permute_on_folds
+from treecli.inspection.refits import on_folds, quicker
+from treecli.inspection.selection import (
+    DRAWS,
+    FOLDS,
+    Screening,
+    Selection,
+    conclude,
+    screen_against_copies,
+    screen_against_probes,
+    screen_by_elimination,
+    with_probes,
+)
+from treecli.io.load import Source
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, suggestion
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import note
 from treecli.validation.fitting import refit
 

@@ -6,11 +6,10 @@ import pandas as pd
 
 from treecli.api.runs import ModelSource, open_run
 from treecli.data.schema import Schema
-from treecli.models.lookup import Tabulated, Term
-from treecli.models.model import Model, confusion_table
-from treecli.models.outline import Outlined
-from treecli.models.term_tables import find_term, term_table
-from treecli.output.outline import tree_text
+from treecli.model.model import Model, confusion_table
+from treecli.model.outline import Outlined
+from treecli.model.terms import Tabulated, Term, find_term, term_table
+from treecli.output.terminal.tree import tree_text
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
 

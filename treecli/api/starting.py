@@ -5,7 +5,7 @@ from typing import Any
 
 from treecli.api.training import training_rows
 from treecli.config.resolve import resolve_config, standalone_document
-from treecli.data.load import Source
+from treecli.io.load import Source
 from treecli.output.starter import starter_config
 from treecli.validation.fitting import check_scoring
 

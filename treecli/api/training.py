@@ -8,12 +8,12 @@ import pandas as pd
 from treecli.config.resolve import ConfigSource, resolve_config, resolve_configs
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source, load_labelled, load_training
 from treecli.data.sketch import stored_sketch
-from treecli.models.model import Model
+from treecli.io.load import Source, load_labelled, load_training
+from treecli.model.model import Model
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import warn
 from treecli.validation.cross_validation import CrossValidation, cross_validate
 from treecli.validation.fitting import fit_model

@@ -11,10 +11,10 @@ from treecli.api.training import training_rows, validation_rows
 from treecli.config.resolve import ConfigSource, resolve_config
 from treecli.config.space import fixing
 from treecli.runtime.cluster import use_cluster
-from treecli.runtime.executor import use_threads
-from treecli.validation.tuning.records import Progress
-from treecli.validation.tuning.result import Tuning
-from treecli.validation.tuning.search import Search, Sitting
+from treecli.runtime.parallel import use_threads
+from treecli.tuning.records import Progress
+from treecli.tuning.result import Tuning
+from treecli.tuning.search import Search, Sitting
 
 
 def tune(

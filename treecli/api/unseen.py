@@ -7,8 +7,8 @@ import numpy as np
 
 from treecli.api.runs import ReadingOptions, Run
 from treecli.data.dataset import Dataset
-from treecli.data.load import Source, load_labelled
 from treecli.data.sketch import exact_sketch
+from treecli.io.load import Source, load_labelled
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import muted, note, warn
 

@@ -10,10 +10,10 @@ import typer
 from msgspec import inspect as shape
 
 from treecli.config.settings import Setting
-from treecli.output.console import reporting, say
+from treecli.output.terminal.console import reporting, say
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
-from treecli.runtime.executor import use_threads
+from treecli.runtime.parallel import use_threads
 
 USER_MISTAKE = 2
 SYSTEM_FAULT = 1

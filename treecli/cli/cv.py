@@ -6,7 +6,7 @@ import treecli
 from treecli.cli import options
 from treecli.cli.command import Flags
 from treecli.config.resolve import resolve_configs
-from treecli.output.folder import check_run_folder, saving_run
+from treecli.output.run_folder import check_run_folder, saving_run
 from treecli.output.text import readable_number
 from treecli.runtime.progress import note
 
@@ -55,7 +55,7 @@ def cv(
     result = treecli.cv(config=configs)
 
     from treecli.output.results import write_cv
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     for family, best in result.best_rounds.items():
         note(f"{family}: the test error is least at round {best}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treecli.output.folder import writing_to
+from treecli.output.run_folder import writing_to
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
 

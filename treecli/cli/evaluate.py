@@ -27,8 +27,8 @@ def evaluate(
     require_plot(plot, {"--out": out})
 
     from treecli.api.runs import open_run
-    from treecli.models.model import score_table
-    from treecli.output.tables import print_frame
+    from treecli.model.model import score_table
+    from treecli.output.terminal.tables import print_frame
 
     run = open_run(model)
     fitted, rows = run.model, run.model.read_test_rows(data, **reading)

@@ -6,7 +6,7 @@ import typer
 
 from treecli.cli import options
 from treecli.cli.drawing import draw_in, require_plot
-from treecli.output.folder import check_run_folder
+from treecli.output.run_folder import check_run_folder
 from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note, warn
 
@@ -54,9 +54,9 @@ def explain(
 
     from treecli.api.explaining import explain_batches
     from treecli.api.runs import open_run
-    from treecli.explain.contributions.explanation import Sampler
-    from treecli.explain.naming import class_positions
-    from treecli.output.tables import print_frames
+    from treecli.inspection.naming import class_positions
+    from treecli.inspection.shap.contributions import Sampler
+    from treecli.output.terminal.tables import print_frames
 
     run, sampler, kept = open_run(model), Sampler(), options.names_in(keep)
     schema, folder = run.model.schema, out or run.folder

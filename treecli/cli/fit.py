@@ -4,7 +4,7 @@ import treecli
 from treecli.cli import options
 from treecli.cli.command import Flags
 from treecli.config.resolve import resolve_config
-from treecli.output.folder import check_run_folder, saving_run
+from treecli.output.run_folder import check_run_folder, saving_run
 
 FIT_FILES = ("model.treecli", "config.yaml", "log.csv", "metrics.json")
 
@@ -33,7 +33,7 @@ def fit(
     fitted = treecli.fit(config=resolved)
 
     from treecli.output.results import write_fit
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     with saving_run(out, fitted.family, overwrite) as folder:
         write_fit(folder, fitted, resolved, plot)

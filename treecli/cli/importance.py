@@ -6,7 +6,7 @@ import typer
 
 import treecli
 from treecli.cli import options
-from treecli.output.folder import check_run_folder, writing_to
+from treecli.output.run_folder import check_run_folder, writing_to
 from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from treecli.api.runs import Run
-    from treecli.explain.importance import Ranking
+    from treecli.inspection.importance import Ranking
 
 SELECTION_FILES = ("selection.csv", "selection.md", "selected.yaml")
 BAR_WIDTH = 20
@@ -23,7 +23,7 @@ METHODS = "own (without DATA), permutation (with DATA), shap, drop, or one of th
 
 def _print(table: "pd.DataFrame", format: Literal["table", "csv", "json"] | None) -> None:
     """On a terminal, with bars."""
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     if format is None and sys.stdout.isatty() and "importance" in table and table["importance"].max() > 0:
         widths = (table["importance"].clip(lower=0) / table["importance"].max() * BAR_WIDTH).round()

@@ -7,8 +7,8 @@ import typer
 import treecli
 from treecli.cli import options
 from treecli.config.settings import split_commas
-from treecli.output.console import say
-from treecli.output.folder import check_run_folder, writing_to
+from treecli.output.run_folder import check_run_folder, writing_to
+from treecli.output.terminal.console import say
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
 
@@ -70,10 +70,10 @@ def pdp(
       treecli pdp runs/ames -f Longitude -f Latitude --points
     """
     from treecli.api.runs import open_run
-    from treecli.explain.dependence.effect import joint_table
-    from treecli.explain.naming import class_positions
+    from treecli.inspection.dependence.effect import joint_table
+    from treecli.inspection.naming import class_positions
     from treecli.output.effects import effect_pictures, write_effects
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     run = open_run(model)
     names = options.feature_names(feature, run.model.schema.names)
@@ -95,7 +95,7 @@ def pdp(
     note(f"Values are the {effects[0].scale}. Saved {listing(written, 6)} in {folder}")
     print_frame(effects[0].table if names and not each else joint_table(effects), format)
     if chart or (chart is None and format in (None, "table") and sys.stdout.isatty() and sys.stderr.isatty()):
-        from treecli.output.chart import terminal_chart
+        from treecli.output.terminal.chart import terminal_chart
 
         for effect in effects:
             say("\n" + terminal_chart(effect, outputs))

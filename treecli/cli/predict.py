@@ -19,7 +19,7 @@ def predict(
       cat new.csv | treecli predict runs/ames - --keep id | head
       treecli predict runs/ames new.csv --interval 0.9
     """
-    from treecli.output.tables import print_frames
+    from treecli.output.terminal.tables import print_frames
 
     fitted, kept = treecli.load(model), options.names_in(keep)
     print_frames(fitted.predict_batches(data, keep=kept, cutoff=cutoff, interval=interval, **reading), format)

@@ -6,7 +6,7 @@ import treecli
 from treecli.cli import options
 from treecli.cli.fit import FIT_FILES
 from treecli.config.resolve import resolve_config
-from treecli.output.folder import check_run_folder, saving_run
+from treecli.output.run_folder import check_run_folder, saving_run
 
 
 def prune(
@@ -38,7 +38,7 @@ def prune(
     from treecli.api.pruning import with_paths
     from treecli.api.runs import open_run
     from treecli.output.results import write_fit
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     run = open_run(model)
     pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule, **reading)

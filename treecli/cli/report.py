@@ -4,7 +4,7 @@ import typer
 
 import treecli
 from treecli.cli import options
-from treecli.output.folder import check_run_folder, writing_to
+from treecli.output.run_folder import check_run_folder, writing_to
 from treecli.output.text import printable
 from treecli.runtime.progress import note
 

@@ -9,7 +9,7 @@ from treecli.cli.drawing import draw_in, require_plot
 from treecli.runtime.progress import warn
 
 if TYPE_CHECKING:
-    from treecli.models.model import Model
+    from treecli.model.model import Model
 
 TABLE_HELP = "summary, schema, metrics, log, confusion, or the family's own: cp, nodes, splits, terms, a term…"
 
@@ -44,7 +44,7 @@ def show(
     require_plot(plot, {"--out": out})
 
     from treecli.api.runs import open_run
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     run = open_run(model)
     shown = treecli.show(run, table)

@@ -11,14 +11,14 @@ from treecli.config.resolve import resolve_config, standalone_document
 from treecli.config.schema import TuneConfig
 from treecli.config.settings import settings_of
 from treecli.config.space import fixing, search_space
-from treecli.output.folder import RUNS, check_run_folder, saving_run
 from treecli.output.journal import JOURNAL_FILE, Journal, find_journal
+from treecli.output.run_folder import RUNS, check_run_folder, saving_run
 from treecli.output.text import readable_number
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
-    from treecli.validation.tuning.result import Tuning
+    from treecli.tuning.result import Tuning
 
 TUNE_FILES = (*FIT_FILES, "trials.csv", JOURNAL_FILE)
 SEARCH_FLAGS = [setting for name, setting in settings_of(TuneConfig).items() if name not in ("space", "fixed")]
@@ -85,7 +85,7 @@ def tune(
     tuning = treecli.tune(config=resolved, resume=entry.progress if entry else None, on_progress=journal.save)
 
     from treecli.output.results import write_tuning
-    from treecli.output.tables import print_frame
+    from treecli.output.terminal.tables import print_frame
 
     _tell_outcome(tuning)
     with saving_run(journal.folder, "tune") as folder:

@@ -34,7 +34,7 @@ Direction = Annotated[int, Meta(ge=-1, le=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 
 
-class Yardstick(NamedTuple):
+class LossMetric(NamedTuple):
     """A metric that judges a loss fairly, where RMSE would not."""
 
     name: Literal["mae", "pinball", "deviance"]
@@ -47,7 +47,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     Subclasses refuse combinations that make no sense by raising UserError in `__post_init__`.
     """
 
-    family: ClassVar[str]  # its name on the command line, and its module's in treecli.models
+    family: ClassVar[str]  # its name on the command line
+    module: ClassVar[str] = ""  # in treecli.families, if its `fit` is not in <family>/fit.py
     takes_offset: ClassVar[bool] = False
     logs_draws: ClassVar[bool] = False  # its log follows a sampler, so no round is the best
     averages_rounds: ClassVar[bool] = False  # more rounds only steady it, so a best round would be noise
@@ -80,7 +81,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """A quicker model that finds the columns that this one would, for refits whose results are averaged."""
         return self.for_trial()
 
-    def yardstick(self) -> Yardstick | None:
+    def yardstick(self) -> LossMetric | None:
         """What to judge a regression by, if these parameters aim at something other than the squared error."""
         return None
 

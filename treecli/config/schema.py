@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 from treecli.config.parameters import Count, CountOrZero, Parameters, Positive, Probability, about
 from treecli.runtime.errors import UserError
 
-Task = Literal["regression", "classification"]
+TaskName = Literal["regression", "classification"]
 Transform = Literal["log"]
 Names = tuple[str, ...]
 DecimalMark = Literal[".", ","]
@@ -42,7 +42,7 @@ class DataConfig(Reading, frozen=True):
 
     path: Annotated[str | None, about("The training file, relative to the config file.")] = None
     target: Annotated[str | None, about("The column to predict.")] = None
-    task: Annotated[Task | None, about("Needed only where the target could be either.")] = None
+    task: Annotated[TaskName | None, about("Needed only where the target could be either.")] = None
     transform: Annotated[Transform | None, about("Fit the target's logarithm.")] = None
     positive: Annotated[str | None, about("Of two classes, the one that counts as the event.")] = None
     features: Annotated[Names, about("Use only these columns.")] = ()

@@ -1,1 +1,1 @@
-"""From a file or data frame to a schema and an encoded dataset."""
+"""Labelled rows as numbers, their schema, and the ways to split and bin them."""

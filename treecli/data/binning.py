@@ -6,8 +6,8 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.executor import run_parallel
-from treecli.runtime.kernel import helper, inline, kernel
+from treecli.runtime.jit import helper, inline, kernel
+from treecli.runtime.parallel import run_parallel
 
 MISSING_BIN = 0
 SEARCH_BLOCK = 64

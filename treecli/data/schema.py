@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from treecli.config.parameters import Yardstick
-from treecli.config.schema import DateOrder, DecimalMark, Task, Transform
+from treecli.config.parameters import LossMetric
+from treecli.config.schema import DateOrder, DecimalMark, TaskName, Transform
 from treecli.data.names import LevelIndex, NameIndex
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, suggestion
@@ -90,12 +90,12 @@ class Column:
 @dataclass(frozen=True)
 class Target:
     name: str
-    task: Task
+    task: TaskName
     classes: tuple[str, ...] = ()  # of two, the second is the positive one
     transform: Transform | None = None
     unit: str = ""
     label_type: LabelType = "text"
-    yardstick: Yardstick | None = None  # the metric that the loss calls for
+    yardstick: LossMetric | None = None  # the metric that the loss calls for
 
     @property
     def labels(self) -> np.ndarray:

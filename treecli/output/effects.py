@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from treecli.explain.dependence.effect import Effect
+from treecli.inspection.dependence.effect import Effect
 from treecli.output.results import write_csv
 from treecli.output.text import file_stem
 

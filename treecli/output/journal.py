@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from treecli.output.folder import RUNS, new_run_folder, writing_to
+from treecli.output.run_folder import RUNS, new_run_folder, writing_to
 from treecli.runtime.errors import UserError
 from treecli.runtime.progress import warn
-from treecli.validation.tuning.records import Progress
+from treecli.tuning.records import Progress
 
 JOURNAL_FILE = "search.json"
 

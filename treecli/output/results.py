@@ -10,13 +10,13 @@ import pandas as pd
 from treecli.config.documents import dump_yaml
 from treecli.config.resolve import standalone_document
 from treecli.config.schema import Config
-from treecli.models.model import MODEL_FILE, Model
-from treecli.models.outline import Outlined
-from treecli.output.tables import csv_chunks, json_bytes
+from treecli.model.model import MODEL_FILE, Model
+from treecli.model.outline import Outlined
+from treecli.output.terminal.tables import csv_chunks, json_bytes
 
 if TYPE_CHECKING:
+    from treecli.tuning.result import Tuning
     from treecli.validation.cross_validation import CrossValidation
-    from treecli.validation.tuning.result import Tuning
 
 CONFIG_FILE = "config.yaml"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from treecli.explain.selection import Selection
+from treecli.inspection.selection import Selection
 from treecli.output.results import write_config, write_csv
 from treecli.output.text import printable, readable_number
 from treecli.runtime.errors import counted

@@ -1,5 +1,6 @@
-"""Array types. Each carries its dtype, which is how the model file knows what to accept."""
+"""Keeping squares of huge or tiny values within the range of a double."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -15,3 +16,28 @@ Bools = Annotated[NDArray[np.bool_], np.dtype(np.bool_)]
 
 # In inner loops indices are unsigned, which spares numba's check for negative ones.
 Index = int | np.integer
+
+
+def starts_of(sizes: np.ndarray | list[int]) -> Ints:
+    """Where consecutive runs of these sizes begin, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def stretches(starts: np.ndarray, sizes: np.ndarray) -> Ints:
+    """The runs of `sizes` consecutive numbers from `starts`, joined."""
+    joined = starts_of(sizes)
+    return np.repeat(starts - joined[:-1], sizes) + np.arange(joined[-1])
+
+
+def with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
+    """The array if it can take `more` rows after those `used`, else a larger one that starts with it."""
+    if used + more <= len(array):
+        return array
+    larger = np.zeros((2 * used + more, *array.shape[1:]), dtype=array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def unit_of(values: Floats) -> float:
+    """Dividing by this brings the values to about 1. It is a power of two, so no rounding changes."""
+    return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])

@@ -14,8 +14,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from treecli.runtime.errors import UserError, counted
-from treecli.runtime.executor import MAX_THREADS, checkpoint, use_threads
 from treecli.runtime.limits import require_extra
+from treecli.runtime.parallel import MAX_THREADS, checkpoint, use_threads
 from treecli.runtime.progress import muted, note, warn
 
 CONNECT_SECONDS = 5.0
@@ -135,9 +135,9 @@ class Cluster:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
-        from treecli.runtime.parcels import pack
+        from treecli.runtime.serialization import serialize
 
-        name, pieces = pack(shared)
+        name, pieces = serialize(shared)
         jobs = {index: pickle.dumps((function, item)) for index, item in enumerate(items)}
         for _ in range(MOST_SENDINGS):
             try:

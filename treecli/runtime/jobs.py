@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from treecli.runtime.cluster import current_cluster
-from treecli.runtime.executor import run_parallel
+from treecli.runtime.parallel import run_parallel
 from treecli.runtime.progress import task
 
 Item = TypeVar("Item")

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
-from treecli.runtime.executor import checkpoint
+from treecli.runtime.parallel import checkpoint
 
 Value = TypeVar("Value")
 

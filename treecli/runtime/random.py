@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from treecli.runtime.arrays import Words
-from treecli.runtime.kernel import inline
+from treecli.runtime.jit import inline
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.kernel import inline, kernel
+from treecli.runtime.jit import inline, kernel
 from treecli.trees.ensemble import Ensemble, Node, measure_depths
 
 

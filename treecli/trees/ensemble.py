@@ -6,8 +6,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Index, Ints
-from treecli.runtime.executor import run_parallel
-from treecli.runtime.kernel import helper, inline, kernel
+from treecli.runtime.jit import helper, inline, kernel
+from treecli.runtime.parallel import run_parallel
 
 # A tree is a run of nodes, the root first and children after their parent. A row goes left when its value is
 # below the threshold. A category's value is first looked up in the node's stretch of `level_ranks`: 0 and 1

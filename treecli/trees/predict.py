@@ -1,7 +1,7 @@
 """Sending rows through an ensemble.
 
 Rows go through one tree at a time in lockstep, a level for all of them before the next. No step then waits
-for the one before it, and none needs a branch. Many rows and small trees go to the sieve instead.
+for the one before it, and none needs a branch. Many rows and small trees go to bytewise prediction instead.
 """
 
 from typing import NamedTuple
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.executor import run_blocks, thread_count
-from treecli.runtime.intrinsics import prefetch
-from treecli.runtime.kernel import helper, inline, kernel
+from treecli.runtime.jit import helper, inline, kernel
+from treecli.runtime.jit.intrinsics import prefetch
+from treecli.runtime.parallel import run_blocks, thread_count
+from treecli.trees.bytewise import BLOCK, add_trees_bytewise, make_scratch, plan_bytewise, suits_bytewise
 from treecli.trees.ensemble import Ensemble, Node, Nodes, Ranks, goes_right, split_value, value_goes_right
-from treecli.trees.sieve import BLOCK, make_scratch, make_sieve, sift, suits_sieve
 
 LANES = 128  # rows in lockstep
 LOCKSTEP_LEVELS = 8  # deeper than this, rows that have arrived are set aside
@@ -209,11 +209,11 @@ def weighted_median(votes: Floats, weights: Floats) -> Floats:
     return votes[rows, order[rows, middle]]
 
 
-def _sift_all(trees: Ensemble, x: Floats, scores: Floats) -> None:
-    sieve = make_sieve(trees, x)
+def _predict_bytewise(trees: Ensemble, x: Floats, scores: Floats) -> None:
+    plan = plan_bytewise(trees, x)
 
     def score(start: int, stop: int) -> None:
-        sift(trees, sieve, x, start, make_scratch(sieve, trees.values.shape[1]), scores[start:stop])
+        add_trees_bytewise(trees, plan, x, start, make_scratch(plan, trees.values.shape[1]), scores[start:stop])
 
     wanted = min(STEPS_PER_CALL // len(trees.depths), len(scores) // (4 * thread_count()))
     run_blocks(score, len(scores), (wanted // BLOCK + 1) * BLOCK)
@@ -222,8 +222,8 @@ def _sift_all(trees: Ensemble, x: Floats, scores: Floats) -> None:
 def predict(trees: Ensemble, x: Floats) -> Floats:
     """[row, output]: the ensemble's scores for `x[column, row]`."""
     scores = np.tile(trees.base, (x.shape[1], 1))
-    if suits_sieve(trees, x):
-        _sift_all(trees, np.ascontiguousarray(x), scores)
+    if suits_bytewise(trees, x):
+        _predict_bytewise(trees, np.ascontiguousarray(x), scores)
         return scores
 
     def score(start: int, stop: int) -> None:

@@ -6,11 +6,11 @@ import numpy as np
 
 from treecli.data.schema import Target
 from treecli.data.splits import units
-from treecli.metrics import Metric, find_metric, metrics_for
-from treecli.models.assessment import Assessment, Costs, assess
-from treecli.models.links import Link
+from treecli.model.assessment import Assessment, Costs, assess
+from treecli.model.links import Link
+from treecli.model.metrics import Metric, find_metric, metrics_for
 from treecli.runtime.arrays import Floats
-from treecli.runtime.executor import checkpoint
+from treecli.runtime.parallel import checkpoint
 from treecli.runtime.random import generator
 from treecli.validation.calibration import Predicted
 

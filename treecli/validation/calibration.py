@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.metrics import roc_steps
-from treecli.models.assessment import Costs
-from treecli.models.intervals import Residuals, tabulate_residuals
+from treecli.model.assessment import Costs
+from treecli.model.intervals import Residuals, tabulate_residuals
+from treecli.model.metrics import roc_steps
 from treecli.runtime.arrays import Floats
 
 ENOUGH_ROWS = 500  # to know a 90% interval's coverage within about a point

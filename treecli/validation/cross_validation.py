@@ -11,9 +11,9 @@ from treecli.config.families import parameters_of
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split
-from treecli.metrics import find_metric
-from treecli.models.assessment import assess, error_costs
-from treecli.models.model import prediction_columns
+from treecli.model.assessment import assess, error_costs
+from treecli.model.metrics import find_metric
+from treecli.model.model import prediction_columns
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs

@@ -9,10 +9,10 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.sketch import stored_sketch
 from treecli.data.splits import Split, make_holdout
-from treecli.metrics import find_metric
-from treecli.models.assessment import Costs, assess, error_costs
-from treecli.models.base import Fit, OutOfBag, Training, family_module
-from treecli.models.model import Model
+from treecli.model.abilities import Fit, OutOfBag, Training, family_module
+from treecli.model.assessment import Costs, assess, error_costs
+from treecli.model.metrics import find_metric
+from treecli.model.model import Model
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted, note

@@ -1,4 +1,4 @@
-"""The families' parameters. Each has a module of its name here, and one in treecli.models."""
+"""The families' parameters. Each has a module of its name here, and a `fit` in treecli.families."""
 
 from importlib import import_module
 

@@ -16,6 +16,7 @@ class Adaboost(Parameters, frozen=True):
     """Small trees in turn, each heeding the rows that the others got wrong: SAMME for classes, R2 for numbers."""
 
     family = "adaboost"
+    module = "forest.adaboost"
     nests_trees = True
 
     trees: Annotated[TreeCount, about("The number of trees, unless one is perfect or useless.")] = 200

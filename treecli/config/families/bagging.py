@@ -18,6 +18,7 @@ class Bagging(Parameters, frozen=True):
     """The mean of deep trees, each grown on a random sample of the rows."""
 
     family = "bagging"
+    module = "forest.fit"
     nests_trees = True
     averages_rounds = True
 

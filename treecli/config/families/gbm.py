@@ -12,6 +12,7 @@ from treecli.config.parameters import (
     CountOrZero,
     Direction,
     Finite,
+    LossMetric,
     NonNegative,
     Parameters,
     Positive,
@@ -19,7 +20,6 @@ from treecli.config.parameters import (
     Range,
     Share,
     TreeCount,
-    Yardstick,
     about,
 )
 from treecli.runtime.errors import UserError
@@ -168,14 +168,14 @@ class Gbm(Parameters, frozen=True):
         """The blend of kinds stays: one kind alone overlooks more weak columns."""
         return replace(self.for_trial(), growth=self.growth)
 
-    def yardstick(self) -> Yardstick | None:
+    def yardstick(self) -> LossMetric | None:
         return {
-            "absolute": Yardstick("mae"),
-            "huber": Yardstick("mae"),
-            "quantile": Yardstick("pinball", self.quantile or 0.5),
-            "poisson": Yardstick("deviance", 1.0),
-            "gamma": Yardstick("deviance", 2.0),
-            "tweedie": Yardstick("deviance", self.tweedie_power or 1.5),
+            "absolute": LossMetric("mae"),
+            "huber": LossMetric("mae"),
+            "quantile": LossMetric("pinball", self.quantile or 0.5),
+            "poisson": LossMetric("deviance", 1.0),
+            "gamma": LossMetric("deviance", 2.0),
+            "tweedie": LossMetric("deviance", self.tweedie_power or 1.5),
         }.get(self.loss or "")
 
 

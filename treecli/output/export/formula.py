@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from treecli.data.schema import Schema
-from treecli.models.base import Posterior, TreePredictor
-from treecli.models.linear.design import Scaling
-from treecli.models.links import Link
-from treecli.models.lookup import Axis, Tabulated
-from treecli.models.model import Model
+from treecli.families.linear.design import Scaling
+from treecli.model.abilities import Posterior, TreePredictor
+from treecli.model.links import Link
+from treecli.model.model import Model
+from treecli.model.terms import Axis, Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.trees.ensemble import Ensemble
@@ -18,7 +18,7 @@ from treecli.trees.ensemble import Ensemble
 TIE = 1 - 1e-12
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     axes: tuple[Axis, ...]
     scores: Floats  # [*cells, output]
 
@@ -40,7 +40,7 @@ class Formula(NamedTuple):
     cutoff: float | None
     base: Floats  # [output]
     trees: Ensemble | None = None
-    tables: tuple[Table, ...] = ()
+    tables: tuple[LookupTable, ...] = ()
     lines: tuple[Line, ...] = ()
 
     @property
@@ -67,7 +67,7 @@ def _with_slopes(formula: Formula, predictor: Sloped) -> Formula:
     tables, lines = [], []
     for index, column in enumerate(formula.schema.columns):
         axis = Axis(index, np.empty(0), np.arange(len(column.levels)) + 1)
-        tables.append(Table((axis,), np.roll(predictor.effects_of(index), 1, axis=0)))  # a table has blanks first
+        tables.append(LookupTable((axis,), np.roll(predictor.effects_of(index), 1, axis=0)))  # a table has blanks first
         if not column.levels:
             lines.append(Line(index, predictor.slopes[index], *(float(each[index]) for each in predictor.scaling)))
     return formula._replace(base=predictor.intercept, tables=tuple(tables), lines=tuple(lines))
@@ -84,7 +84,7 @@ def formula_of(model: Model, cutoff: float | None = None) -> Formula:
     if isinstance(predictor, TreePredictor):
         return formula._replace(base=predictor.trees.base, trees=predictor.trees)
     if isinstance(predictor, Tabulated):
-        tables = tuple(Table(term.axes, term.scores) for term in predictor.terms)
+        tables = tuple(LookupTable(term.axes, term.scores) for term in predictor.terms)
         return formula._replace(base=predictor.intercept, tables=tables)
     if isinstance(predictor, Sloped):
         return _with_slopes(formula, predictor)

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from treecli.data.schema import Column, Schema
-from treecli.models.lookup import Axis
+from treecli.model.terms import Axis
 from treecli.output.export.formula import Formula, require_size
 from treecli.trees.ensemble import AS_MISSING, Ensemble, Node
 

@@ -4,8 +4,8 @@ import numpy as np
 from onnx import ValueInfoProto, helper
 
 from treecli.data.schema import Column
-from treecli.models.linear.design import FARTHEST
-from treecli.models.links import LARGEST_EXPONENT
+from treecli.families.linear.design import FARTHEST
+from treecli.model.links import LARGEST_EXPONENT
 from treecli.output.export.formula import TIE, Formula, require_size
 from treecli.output.export.onnx_graph import DOUBLE, INTEGER, STRING, Graph, Value, column
 from treecli.output.export.onnx_trees import Walk

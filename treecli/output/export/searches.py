@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.models.lookup import Axis
+from treecli.model.terms import Axis
 from treecli.output.export.formula import Formula
 from treecli.runtime.arrays import Floats
 from treecli.trees.ensemble import NODE, SURROGATE, Ensemble

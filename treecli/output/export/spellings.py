@@ -3,8 +3,8 @@
 import unicodedata
 
 from treecli.data.names import TRUTHS, LevelIndex, level_key
-from treecli.data.notation import Notation
 from treecli.data.schema import Column, Schema
+from treecli.io.values.notation import Notation
 
 
 def level_spellings(column: Column) -> dict[str, int]:

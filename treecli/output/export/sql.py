@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from treecli.data.schema import Column, Target
-from treecli.models.linear.design import FARTHEST
-from treecli.models.links import LARGEST_EXPONENT
+from treecli.families.linear.design import FARTHEST
+from treecli.model.links import LARGEST_EXPONENT
 from treecli.output.export.formula import TIE, Formula, Line, require_size
 from treecli.output.export.searches import as_trees
 from treecli.output.export.sql_inputs import level_number, read_column, source_column

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from treecli.data.notation import MISSING_WORDS
 from treecli.data.schema import Column, Schema
+from treecli.io.values.notation import MISSING_WORDS
 from treecli.output.export.spellings import level_spellings, missing_numbers
 from treecli.output.export.sql_text import exact_number, name, text
 

@@ -9,8 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from treecli.explain.contributions.explanation import Explanation
-from treecli.explain.dependence.grid import on_scale
+from treecli.inspection.dependence.grid import on_scale
+from treecli.inspection.shap.contributions import Explanation
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, panels, sentence, value_label

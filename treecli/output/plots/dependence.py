@@ -9,8 +9,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from treecli.explain.dependence.effect import Effect
-from treecli.explain.dependence.grid import on_scale
+from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.dependence.grid import on_scale
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import COLOURS, GREY, label, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, line_style, panels, sentence, some_rows, value_label

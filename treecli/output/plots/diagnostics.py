@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from treecli.data.dataset import Dataset
-from treecli.metrics import auc, roc_steps
-from treecli.models.model import Model
+from treecli.model.metrics import auc, roc_steps
+from treecli.model.model import Model
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
 from treecli.runtime.arrays import Floats, Ints
 

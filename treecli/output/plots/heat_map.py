@@ -10,9 +10,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from treecli.explain.dependence.effect import Effect
-from treecli.explain.dependence.grid import Grid, cell_edges, on_scale
-from treecli.explain.dependence.partial import Dependence
+from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.dependence.grid import Grid, cell_edges, on_scale
+from treecli.inspection.dependence.partial import Dependence
 from treecli.output.plots import feature_axes as on_axes
 from treecli.output.plots.canvas import label, plain_numbers, styled
 from treecli.output.plots.dependence import basis, observed, scale_label

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from treecli.data.schema import Target
-from treecli.explain.importance import Ranking, side_by_side
-from treecli.explain.selection import Selection
+from treecli.inspection.importance import Ranking, side_by_side
+from treecli.inspection.selection import Selection
 from treecli.output.plots.canvas import COLOURS, label, new_figure, plain_numbers, styled
 
 MOST_BARS = 30

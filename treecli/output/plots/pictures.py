@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from treecli.models.base import Traced
-from treecli.models.lookup import Tabulated
-from treecli.models.model import Model
-from treecli.models.outline import Outlined, Prunable
-from treecli.output.plots.learning import learning_curve
+from treecli.model.abilities import Traced
+from treecli.model.model import Model
+from treecli.model.outline import Outlined, Prunable
+from treecli.model.terms import Tabulated
+from treecli.output.plots.learning import learning_curve, trace_plot
 from treecli.output.plots.terms import term_pictures
-from treecli.output.plots.trace import trace_plot
 from treecli.output.plots.tree import cp_curve, tree_drawing
 
 

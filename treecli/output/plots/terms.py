@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from treecli.data.schema import Column, Schema, Target
-from treecli.models.lookup import Axis, Term
-from treecli.models.term_tables import by_importance, cell_labels
+from treecli.model.terms import Axis, Term, by_importance, cell_labels
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import column_label, mark_values
 from treecli.output.text import file_stem, readable_number

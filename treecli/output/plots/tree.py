@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from treecli.data.schema import Target
-from treecli.models.outline import Branch, row_by_rule
+from treecli.model.outline import Branch, row_by_rule
 from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
 from treecli.output.text import readable_number
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from treecli.config.space import Dimension
 from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
-from treecli.validation.tuning.result import Tuning
+from treecli.tuning.result import Tuning
 
 ACROSS = 3
 

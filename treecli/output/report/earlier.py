@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from treecli.metrics import find_metric
-from treecli.models.model import Model
-from treecli.output.folder import recorded_files
-from treecli.output.report.tables import Table, from_frame, spelled
+from treecli.model.metrics import find_metric
+from treecli.model.model import Model
+from treecli.output.report.tables import HtmlTable, from_frame, spelled
+from treecli.output.run_folder import recorded_files
 from treecli.runtime.errors import counted, listing
 from treecli.runtime.progress import warn
 
@@ -19,7 +19,7 @@ TRIAL_FIGURES = ("trial", "std", "state", "folds", "seconds")
 
 class Earlier(NamedTuple):
     summary: str
-    table: Table
+    table: HtmlTable
 
 
 def _selection(table: pd.DataFrame, model: Model) -> Earlier:

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from treecli.explain.dependence.effect import Effect
-from treecli.explain.importance import Ranking
-from treecli.models.model import Model
+from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.importance import Ranking
+from treecli.model.model import Model
 from treecli.validation.baseline import Standing
 from treecli.validation.calibration import Predicted
 

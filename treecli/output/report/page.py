@@ -14,7 +14,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from treecli.explain.dependence.effect import Effect
+from treecli.inspection.dependence.effect import Effect
 from treecli.output.plots.canvas import save_figure
 from treecli.output.plots.dependence import curve_figure
 from treecli.output.plots.diagnostics import diagnostics

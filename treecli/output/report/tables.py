@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from treecli.config.settings import settings_of
-from treecli.metrics import choose_class
-from treecli.models.model import Model
+from treecli.model.metrics import choose_class
+from treecli.model.model import Model
 from treecli.output.plots.feature_axes import value_label
 from treecli.output.report.findings import Findings
 from treecli.output.report.wording import percent
@@ -44,7 +44,7 @@ PARTS = {
 }
 
 
-class Table(NamedTuple):
+class HtmlTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     is_number: list[bool]  # by column
@@ -67,9 +67,9 @@ def spelled(value: Any, digits: int = 4) -> str:
     return readable_number(value, digits) if isinstance(value, float) else "" if pd.isna(value) else str(value)
 
 
-def from_frame(frame: pd.DataFrame) -> Table:
+def from_frame(frame: pd.DataFrame) -> HtmlTable:
     rows = [[spelled(cell) for cell in row] for row in frame.itertuples(index=False)]
-    return Table(list(frame.columns), rows, [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
+    return HtmlTable(list(frame.columns), rows, [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
 
 
 def _meaning(metric: str) -> str:
@@ -77,7 +77,7 @@ def _meaning(metric: str) -> str:
     return METRIC_MEANINGS.get(metric) or f"{plain} on the log scale, which the model fits"
 
 
-def score_table(findings: Findings) -> Table:
+def score_table(findings: Findings) -> HtmlTable:
     """Those in the target's units first."""
     scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
     order = [name for name in METRIC_MEANINGS if name in scores]
@@ -87,15 +87,15 @@ def score_table(findings: Findings) -> Table:
         [name, spelled(scores[name]), spelled(guess), _meaning(name)]
         for name, guess in zip(names, guessed, strict=True)
     ]
-    return Table(["Measure", "Model", "Simple guess", "Meaning"], rows, [False, True, True, False])
+    return HtmlTable(["Measure", "Model", "Simple guess", "Meaning"], rows, [False, True, True, False])
 
 
-def fitting_scores(model: Model) -> Table:
+def fitting_scores(model: Model) -> HtmlTable:
     parts = model.assessments
     names = dict.fromkeys(name for each in parts for name in each.metrics)
     rows = [[name, *(spelled(each.metrics.get(name)) for each in parts)] for name in names]
     header = ["Measure", *(PARTS.get(each.part, each.part) for each in parts)]
-    return Table(header, [["rows", *(spelled(each.rows) for each in parts)], *rows], [False] + [True] * len(parts))
+    return HtmlTable(header, [["rows", *(spelled(each.rows) for each in parts)], *rows], [False] + [True] * len(parts))
 
 
 def confusion_grid(findings: Findings) -> Confusion | None:
@@ -109,7 +109,7 @@ def confusion_grid(findings: Findings) -> Confusion | None:
     return Confusion(list(classes), rows)
 
 
-def commonest_confusions(findings: Findings) -> Table | None:
+def commonest_confusions(findings: Findings) -> HtmlTable | None:
     """In place of a grid that would be too large to read."""
     counts, classes = findings.standing.assessment.confusion, findings.model.schema.target.classes
     if counts is None or len(classes) <= MOST_CLASSES_CROSSED:
@@ -121,7 +121,7 @@ def commonest_confusions(findings: Findings) -> Table | None:
         for actual, answer in cells
         if (count := wrong[actual, answer])
     ]
-    return Table(["Actual", "Mistaken for", "Rows", "Share of the class"], rows, [False, False, True, True])
+    return HtmlTable(["Actual", "Mistaken for", "Rows", "Share of the class"], rows, [False, False, True, True])
 
 
 def _worst_numbers(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]]:
@@ -144,7 +144,7 @@ def _worst_classes(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]
     }
 
 
-def worst_rows(findings: Findings) -> Table:
+def worst_rows(findings: Findings) -> HtmlTable:
     """With the values of the leading columns beside them."""
     data, ranking = findings.evidence.judged.data, findings.evidence.ranking
     has_classes = bool(data.schema.class_count)
@@ -156,7 +156,7 @@ def worst_rows(findings: Findings) -> Table:
         header.append(shortened(column.name, LONGEST_HEADING))
         cells.append([value_label(column, value) for value in data.x[position, rows]])
         is_number.append(not column.levels)
-    return Table(header, [list(row) for row in zip(*cells, strict=True)], is_number)
+    return HtmlTable(header, [list(row) for row in zip(*cells, strict=True)], is_number)
 
 
 def facts(findings: Findings) -> list[tuple[str, str]]:
@@ -188,9 +188,9 @@ def facts(findings: Findings) -> list[tuple[str, str]]:
     return [(name, text) for name, text in (listed | own).items() if text]
 
 
-def parameter_table(model: Model) -> Table:
+def parameter_table(model: Model) -> HtmlTable:
     """Those that the family chooses for itself are left out."""
     config = model.config
     values = {name: (getattr(config.model, name), each) for name, each in settings_of(type(config.model)).items()}
     rows = [[name, spelled(value), each.description] for name, (value, each) in values.items() if spelled(value)]
-    return Table(["Parameter", "Value", "Meaning"], [*rows, ["seed", str(config.seed), ""]], [False] * 3)
+    return HtmlTable(["Parameter", "Value", "Meaning"], [*rows, ["seed", str(config.seed), ""]], [False] * 3)

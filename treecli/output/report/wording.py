@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from treecli.data.schema import Target
-from treecli.explain.dependence.effect import Effect
-from treecli.metrics import choose_class
+from treecli.inspection.dependence.effect import Effect
+from treecli.model.metrics import choose_class
 from treecli.output.plots.feature_axes import value_label
 from treecli.output.report.findings import Basis, Findings
 from treecli.output.text import readable_number

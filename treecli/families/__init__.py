@@ -1,0 +1,1 @@
+"""The model families. Each has a `fit`, and the predictor that it returns."""

@@ -1,0 +1,167 @@
+"""Boosting one parameters on one or more sets of rows, round for round, until the held-out loss stops falling."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.families.gbm import Gbm
+from treecli.data.dataset import Dataset
+from treecli.families.gbm.binning import build_table, constrain
+from treecli.families.gbm.booster import BoostedRounds, Booster, TrainingSet
+from treecli.families.gbm.losses import LOSS, MEASURES, Derivatives, ScoredRows, differentiate
+from treecli.families.gbm.objective import Objective
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.jit import kernel
+from treecli.runtime.limits import require_memory
+from treecli.runtime.parallel import run_blocks, run_parallel
+from treecli.runtime.progress import task
+from treecli.runtime.random import derive_seed
+from treecli.trees.ensemble import Ensemble
+from treecli.trees.predict import find_leaves
+
+BLOCK = 1024
+MOST_TREES = 512  # at a time, which bounds the table of leaves
+
+
+@kernel
+def _add_rounds(derivatives: Derivatives, rows: ScoredRows, start: int, steps: Floats, sums: Floats) -> None:
+    """Add `steps[tree, row]` to the scores from row `start` on, and measure after each round."""
+    outputs = len(rows.scores)
+    for number in range(len(sums)):
+        for output in range(outputs):
+            scores, step = rows.scores[output, start:], steps[number * outputs + output]
+            for row in range(len(step)):
+                scores[row] += step[row]
+        differentiate(derivatives, rows, start, start + steps.shape[1], sums[number])
+
+
+@kernel
+def _gather(trees: Ensemble, leaves: Ints, steps: Floats) -> None:
+    for first in range(0, len(leaves), 32):
+        for tree in range(leaves.shape[1]):
+            for row in range(first, min(first + 32, len(leaves))):
+                slot = trees.nodes[np.uint64(leaves[row, tree])]["slot"]
+                steps[tree, row] += trees.tree_weights[tree] * trees.values[slot, 0]
+
+
+def _some_trees(trees: Ensemble, first: int, stop: int) -> Ensemble:
+    first = min(first, len(trees.depths))
+    per_tree = {name: getattr(trees, name)[first:stop] for name in ("depths", "tree_weights", "tree_outputs")}
+    return trees._replace(starts=trees.starts[first : stop + 1], **per_tree)
+
+
+class EvalSet:
+    def __init__(self, data: Dataset, objective: Objective) -> None:
+        self.derivatives, self.rows, self.weight = objective.derivatives, objective.rows(data), float(data.weight.sum())
+        self.blocks = [np.ascontiguousarray(data.x[:, start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
+
+    def follow(self, parts: list[Ensemble]) -> Floats:
+        """Add the parts' rounds side by side. Returns [round, measure], as weighted sums over the rows."""
+        outputs = len(self.rows.scores)
+        rounds, stride = max(len(part.depths) for part in parts) // outputs, max(MOST_TREES // outputs, 1)
+
+        def follow_block(start: int, stop: int) -> Floats:
+            sums = np.empty((rounds, MEASURES))
+            for first in range(0, rounds, stride):
+                steps = np.zeros((min(stride, rounds - first) * outputs, stop - start))
+                for part in parts:
+                    some = _some_trees(part, first * outputs, (first + stride) * outputs)
+                    _gather(some, find_leaves(some, self.blocks[start // BLOCK]), steps)
+                _add_rounds(self.derivatives, self.rows, start, steps, sums[first : first + stride])
+            return sums
+
+        return sum(run_blocks(follow_block, len(self.rows.y), BLOCK), start=np.zeros((rounds, MEASURES)))
+
+
+BATCH_SECONDS = 0.15
+MOST_BATCH_LEAVES = 1 << 18
+BYTES_PER_LEAF = 130  # two nodes and a value, copied once into the model
+LEAST_PROGRESS = 4e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
+
+
+class Bag(NamedTuple):
+    """The rows of one booster."""
+
+    train: Ints | None  # None for all
+    held_out: Dataset | None
+    seed: int
+
+
+def _training_set(data: Dataset, bag: Bag, objective: Objective, parameters: Gbm) -> TrainingSet:
+    def prepare() -> TrainingSet:
+        own = data if bag.train is None else data.take(bag.train)
+        return TrainingSet(*build_table(own, objective, parameters, bag.seed), objective.rows(own))
+
+    levels = data.schema.level_counts
+    layout = parameters.max_bins, np.count_nonzero(levels > (parameters.max_levels or 0))
+    rows = None if bag.train is None else hash(bag.train.tobytes())
+    training_set = data.derived(
+        ("gbm", rows, bag.seed, layout, objective.derivatives, objective.base.tobytes()), prepare
+    )
+    return training_set._replace(table=constrain(training_set.table, data.schema, parameters))
+
+
+class Patience:
+    """Looks at the held-out losses one by one, so that where batches happen to end makes no difference."""
+
+    def __init__(self, rounds: int, is_strict: bool) -> None:
+        self.rounds, self.least_progress = rounds, 0.0 if is_strict else LEAST_PROGRESS
+        self.seen = self.best_round = self.renewed = 0
+        self.first = self.best = self.to_beat = np.inf
+
+    @property
+    def left(self) -> int:
+        return self.renewed + self.rounds - self.seen
+
+    def observe(self, losses: Floats) -> None:
+        for loss in losses.tolist():
+            if self.left <= 0:
+                return
+            self.seen += 1
+            self.first = loss if self.seen == 1 else self.first
+            if loss < self.best or self.seen == 1:
+                self.best, self.best_round = loss, self.seen
+            if loss < self.to_beat:
+                self.to_beat, self.renewed = loss - self.least_progress * min(abs(loss), self.first - loss), self.seen
+
+
+def boost_bags(
+    data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, patience: Patience | None
+) -> list[BoostedRounds]:
+    """Up to `trees` rounds for each bag; with `patience`, all stop at the best round of their pooled loss."""
+    assert parameters.trees
+
+    def start(bag: Bag) -> tuple[Booster, EvalSet | None]:
+        booster = Booster(
+            _training_set(data, bag, objective, parameters),
+            objective,
+            parameters,
+            derive_seed(bag.seed, parameters.growth or ""),
+        )
+        return booster, EvalSet(bag.held_out, objective) if patience and bag.held_out else None
+
+    def advance(member: tuple[Booster, EvalSet | None]) -> Floats:
+        booster, eval_set = member
+        booster.advance(batch)
+        return eval_set.follow([booster.trees(done)])[:, LOSS] if eval_set else np.zeros(batch)
+
+    members = run_parallel(start, bags)
+    most_batch = max(MOST_BATCH_LEAVES // (members[0][0].settings.max_leaves * len(objective.base)), 1)
+    done, batch = 0, 1
+    with task(f"Boosting, {parameters.growth}", None if patience else parameters.trees) as advance_bar:
+        while batch:
+            started = time.perf_counter()
+            losses = np.sum(run_parallel(advance, members), axis=0)
+            done += batch
+            advance_bar(batch)
+            leaves = sum(int(booster.written["values"]) for booster, _ in members)
+            size = BYTES_PER_LEAF * leaves * (1 if patience else parameters.trees / done)
+            require_memory(size, "So many trees", "Set fewer trees or bags, or lower max_depth.")
+            if patience:
+                patience.observe(losses)
+            in_time = int(batch * BATCH_SECONDS * len(bags) / (time.perf_counter() - started))
+            batch = min(
+                max(in_time, 1), 8 * batch, most_batch, parameters.trees - done, patience.left if patience else done * 8
+            )
+    return [booster.finish(patience.best_round if patience else done) for booster, _ in members]

@@ -1,0 +1,1 @@
+"""Ridge, logistic and multinomial regression."""

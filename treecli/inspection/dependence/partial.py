@@ -1,0 +1,120 @@
+"""Averaging rows' curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Target
+from treecli.inspection.dependence.curves import make_curves
+from treecli.inspection.dependence.grid import Grid
+from treecli.model.abilities import Posterior, Predictor
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.limits import require_memory
+from treecli.runtime.parallel import checkpoint, run_blocks
+from treecli.runtime.progress import task
+from treecli.runtime.random import generator
+
+STARTS = 4
+MOST_ROUNDS = 50
+MOST_FITTED_ROWS = 5000
+SAME = 1e-9  # curves this close, for their size, differ only by rounding
+
+
+def _distances(shapes: Floats, centres: Floats) -> Floats:
+    """[row, centre], squared."""
+    return (shapes**2).sum(axis=1)[:, None] - 2 * shapes @ centres.T + (centres**2).sum(axis=1)
+
+
+def _first_centres(shapes: Floats, weight: Floats, count: int, random: np.random.Generator) -> Floats:
+    """k-means++. It stops early if there are no more distinct shapes."""
+    centres, gaps = list[Floats](), np.full(len(shapes), np.inf)
+    chances = weight
+    while len(centres) < count and chances.any():
+        centres.append(shapes[random.choice(len(shapes), p=chances / chances.sum())])
+        gaps = np.minimum(gaps, ((shapes - centres[-1]) ** 2).mean(axis=1))
+        chances = weight * gaps * (gaps > SAME**2)
+    return np.array(centres)
+
+
+def _settle(shapes: Floats, weight: Floats, centres: Floats) -> tuple[float, Floats]:
+    """Lloyd's rounds: the weighted squared distance that is left, and the centres."""
+    for _ in range(MOST_ROUNDS):
+        checkpoint()
+        distances = _distances(shapes, centres)
+        members = (distances.argmin(axis=1) == np.arange(len(centres))[:, None]) * weight
+        members = members[members.any(axis=1)]
+        before, centres = centres, members @ shapes / members.sum(axis=1, keepdims=True)
+        if np.array_equal(before, centres):
+            break
+    return float(weight @ distances.min(axis=1)), centres
+
+
+def cluster_curves(curves: Floats, weight: Floats, count: int, seed: int) -> Ints:
+    """Each row's cluster, the heaviest being 0, for `curves[row, point, output]`. A curve's height plays no part."""
+    shapes = (curves - curves.mean(axis=1, keepdims=True)).reshape(len(curves), -1)
+    shapes = (shapes - shapes.mean(axis=0)) / (np.abs(curves).max() or 1)
+    random = generator(seed, "clusters")
+    some = random.permutation(len(shapes))[:MOST_FITTED_ROWS]
+    fitted = shapes[some], weight[some]
+    trials = [_settle(*fitted, _first_centres(*fitted, count, random)) for _ in range(STARTS)]
+    labels = _distances(shapes, min(trials, key=lambda trial: trial[0])[1]).argmin(axis=1)
+    return np.argsort(np.argsort(-np.bincount(labels, weight), kind="stable"))[labels]
+
+
+MOST_BLOCK_ROWS = 1024  # blocks do not depend on the threads, so neither do the sums
+BLOCK_VALUES = 1 << 20
+ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
+DRAW_BLOCK_ROWS = 512  # few enough for their draws to stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """Predictions are in the target's own units, or probabilities with an output a class. The points are
+    all the combinations of the grids' values, the last grid changing fastest."""
+
+    target: Target
+    grids: tuple[Grid, ...]
+    mean: Floats  # [point, output]
+    curves: Floats | None = None  # [row, point, output]
+    draws: Floats | None = None  # [point, draw]: the last output's mean under each posterior draw
+
+    def centred(self) -> "Dependence":
+        """Changes from the first point."""
+        return replace(
+            self,
+            mean=self.mean - self.mean[:1],
+            curves=None if self.curves is None else self.curves - self.curves[:, :1],
+            draws=None if self.draws is None else self.draws - self.draws[:1],
+        )
+
+    def band(self, level: float) -> Floats | None:
+        """[2, point]: credible limits for the last output."""
+        return None if self.draws is None else np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=1)
+
+
+def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> Dependence:
+    """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
+    target, total = data.schema.target, data.weight.sum()
+    shape = (prod(len(grid.values) for grid in grids), max(len(target.classes), 1))
+    most = DRAW_BLOCK_ROWS if isinstance(predictor, Posterior) else MOST_BLOCK_ROWS
+    size = int(np.clip(BLOCK_VALUES // prod(shape), 16, most))
+    held = len(data) * (ICE_COPIES if ice else 1 / size) + ICE_COPIES * size
+    require_memory(8 * held * prod(shape), "This partial dependence", "Use a smaller --grid or fewer --rows.")
+    curves, kept = make_curves(predictor, grids), np.empty((len(data), *shape)) if ice else None
+
+    def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
+        rows = data.take(np.arange(start, stop))
+        predicted, draws = curves(rows)
+        # Running sums may leave a probability a rounding error out of range.
+        predicted = predicted.clip(0, 1) if target.classes else target.untransform(predicted)
+        if kept is not None:
+            kept[start:stop] = predicted
+        advance(stop - start)
+        return np.einsum("r,rpo->po", rows.weight, predicted), draws
+
+    with task("Partial dependence", len(data)) as advance:
+        sums, draws = zip(*run_blocks(add_up, len(data), size), strict=True)
+    return Dependence(target, tuple(grids), sum(sums) / total, kept, None if draws[0] is None else sum(draws) / total)

@@ -1,0 +1,162 @@
+"""From what a user asks for to an effect: the grids, every model's curves, and their clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treecli.data.dataset import Dataset
+from treecli.data.names import LevelIndex
+from treecli.inspection.dependence.effect import BAND_LEVEL, Effect
+from treecli.inspection.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid, on_scale
+from treecli.inspection.dependence.partial import Dependence, cluster_curves, partial_dependence
+from treecli.inspection.importance import direct_measure
+from treecli.model.abilities import Posterior, Predictor, TreePredictor
+from treecli.runtime.errors import UserError, counted
+from treecli.runtime.progress import warn
+from treecli.trees.ensemble import Ensemble, leaf_mask
+
+MOST_POINTS = 10_000
+MOST_CLUSTERS = 9
+MOST_STEPS = 500
+LEVELS = 100
+PAIR_POINTS = (8, 25)  # the least and most to a side of a heat map
+ROWS_PER_CELL = 3
+
+
+class Subject(NamedTuple):
+    """A model, and the rows as it encodes them."""
+
+    name: str
+    predictor: Predictor
+    rows: Dataset
+
+
+@dataclass(frozen=True)
+class EffectOptions:
+    """The options of `pdp`."""
+
+    grid: int | None = None
+    values: Sequence[Sequence[Any]] = ()  # for each column in turn
+    blanks: bool = False
+    ice: bool = False
+    center: bool = False
+    clusters: int | None = None
+    points: bool = False
+    interval: float | None = None
+
+    def check(self, columns: int, models: int) -> None:
+        if self.grid is not None and not 2 <= self.grid <= MOST_POINTS:
+            raise UserError(f"--grid is a number of points, from 2 to {MOST_POINTS:,}, not {self.grid}.")
+        if self.clusters is not None and not 2 <= self.clusters <= MOST_CLUSTERS:
+            raise UserError(f"--clusters must be from 2 to {MOST_CLUSTERS}, not {self.clusters}.")
+        if self.interval is not None and not 0 < self.interval < 1:
+            raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {self.interval}.")
+        if len(self.values) > columns:
+            raise UserError("Give --values at most once for each -f COLUMN, in the same order.")
+        if (self.ice or self.clusters) and (columns > 1 or models > 1):
+            raise UserError("--ice and --clusters draw one column of one model. Drop --versus, or the second -f.")
+        if self.points and self.center:
+            raise UserError("--points lays the data under the curve, and --center moves the curve off it. Use one.")
+
+
+def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int]:
+    """The columns that rank highest by the model's own measure, short of those that it does not use."""
+    measure = predictor.importances().get(direct_measure(predictor) or "", np.ones(len(rows.x)))
+    ranked = [int(at) for at in np.argsort(-measure, kind="stable") if np.isfinite(on_scale(rows.x[at])).any()]
+    return ([at for at in ranked if measure[at] > 0] or ranked or [0])[:count]
+
+
+def _grids(rows: Dataset, positions: Sequence[int], request: EffectOptions) -> list[Grid]:
+    side = int(np.clip(np.sqrt(len(rows) / ROWS_PER_CELL), *PAIR_POINTS))
+    grids = []
+    for axis, position in enumerate(positions):
+        column = rows.schema.columns[position]
+        if axis < len(request.values):
+            grid = given_grid(position, column, request.values[axis])
+        else:
+            sizes = (LEVELS, PAIR_POINTS[1] + 5) if column.levels else (POINTS, side)
+            grid = make_grid(rows, position, request.grid or sizes[len(positions) - 1], 0 if request.points else TAIL)
+        if request.blanks and not np.isnan(grid.values).any():
+            grid = grid._replace(values=np.append(grid.values, np.nan))
+        grids.append(grid)
+    return grids
+
+
+def _grid_for(other: Subject, grid: Grid) -> Grid:
+    """The same values as another model encodes them. To it, a level that it never saw is a blank."""
+    schema, name = other.rows.schema, grid.column.name
+    if name not in schema.names:
+        raise UserError(f"The model {other.name} does not use {name!r}. Choose a column that all the models use.")
+    column = schema.columns[position := schema.names.index(name)]
+    if column.kind != grid.column.kind:
+        raise UserError(
+            f"{name!r} is a {column.kind} to the model {other.name}, and a {grid.column.kind} to the first."
+        )
+    if not column.levels:
+        return Grid(position, column, grid.values)
+    levels = LevelIndex(column.levels)
+    codes = [None if np.isnan(value) else levels.get(grid.column.spell(value)) for value in grid.values]
+    return Grid(position, column, np.array(codes, dtype=np.float64))
+
+
+def _other_dependence(other: Subject, first: Dependence) -> Dependence:
+    mine, theirs = first.target, other.rows.schema.target
+    if mine.name != theirs.name or set(mine.classes) != set(theirs.classes):
+        raise UserError(f"--versus needs models of the same target and classes; the model {other.name} differs.")
+    found = partial_dependence(other.predictor, other.rows, [_grid_for(other, grid) for grid in first.grids])
+    if mine.classes == theirs.classes:
+        return found
+    order = [theirs.classes.index(name) for name in mine.classes]
+    return replace(
+        found, target=mine, mean=found.mean[:, order], draws=None if found.draws is None else 1 - found.draws
+    )
+
+
+def _at_cuts(trees: Ensemble, grid: Grid, has_blanks: bool) -> Grid:
+    splits = [trees.nodes[~leaf_mask(trees.nodes)], *[trees.surrogates] * has_blanks]
+    cuts = np.unique(np.concatenate([each["threshold"][each["feature"] == grid.position] for each in splits]))
+    low, high = grid.values.min(), grid.values.max()
+    return grid._replace(values=np.r_[low, cuts[(cuts > low) & (cuts <= high)], high])
+
+
+def _steps(subject: Subject, grids: list[Grid]) -> Dependence | None:
+    """A lone tree's effect is constant between its cuts, so measuring it at each gives all of it."""
+    predictor, rows = subject.predictor, subject.rows
+    if not isinstance(predictor, TreePredictor) or isinstance(predictor, Posterior) or len(predictor.trees.depths) != 1:
+        return None
+    if any(grid.column.levels or len(grid.values) < 2 or np.isnan(grid.values).any() for grid in grids):
+        return None
+    at_cuts = [_at_cuts(predictor.trees, grid, bool(np.isnan(rows.x).any())) for grid in grids]
+    is_few = prod(len(grid.values) for grid in at_cuts) <= MOST_STEPS
+    return partial_dependence(predictor, rows, at_cuts) if is_few else None
+
+
+def _clusters(found: Dependence, rows: Dataset, count: int | None, seed: int) -> np.ndarray | None:
+    if count is None or found.curves is None:
+        return None
+    clusters = cluster_curves(found.curves, rows.weight, count, seed)
+    if (shapes := clusters.max() + 1) < count:
+        warn(f"The curves of {found.grids[0].column.name!r} have only {counted(shapes, 'shape')}.")
+    return clusters
+
+
+def study(subjects: Sequence[Subject], positions: Sequence[int], request: EffectOptions, seed: int = 0) -> Effect:
+    """The effect of one or two of the first subject's columns."""
+    request.check(len(positions), len(subjects))
+    if request.interval and (len(positions) > 1 or not any(isinstance(each.predictor, Posterior) for each in subjects)):
+        raise UserError("--interval sets the credible band of one column's curve, which needs posterior draws: bart.")
+    subject, *others = subjects
+    grids = _grids(subject.rows, positions, request)
+    first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))
+    by_model = {subject.name: first} | {other.name: _other_dependence(other, first) for other in others}
+    steps = _steps(subject, grids)
+    if request.center:
+        by_model = {name: each.centred() for name, each in by_model.items()}
+        steps = steps and replace(steps, mean=steps.mean - first.mean[:1])
+    clusters = _clusters(first, subject.rows, request.clusters, seed)
+    return Effect(
+        by_model, subject.rows, request.center, request.points, request.interval or BAND_LEVEL, clusters, steps
+    )

@@ -1,0 +1,165 @@
+"""Permutation importance: how much worse a predictor does when one column's values are dealt to other rows."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.data.dataset import Dataset
+from treecli.inspection.permutation_kernel import PermutedBlock, add_permuted, make_scratch
+from treecli.model.abilities import Additive, Predictor, TreePredictor
+from treecli.model.links import apply_link, score_count
+from treecli.model.metrics import Metric
+from treecli.runtime.arrays import Bytes, Floats, Ints
+from treecli.runtime.limits import require_memory
+from treecli.runtime.parallel import checkpoint, run_blocks, run_parallel
+from treecli.runtime.progress import task
+from treecli.runtime.random import generator
+from treecli.trees.ensemble import Ensemble
+
+VALUES_AT_A_TIME = 1 << 24
+VALUES_PER_BLOCK = 1 << 19
+STEPS_PER_CALL = 1 << 21  # row-tree-repeats, so that a call ends soon enough for Ctrl-C
+
+
+class Shuffles(NamedTuple):
+    """Rows, and for each repeat the row that each takes a shuffled column's value from."""
+
+    data: Dataset
+    donors: Ints  # [repeat, row]
+    is_open: Bytes | None = None  # [tree, row], packed: a row is judged by the mean of these trees alone
+
+
+class Altered(NamedTuple):
+    """Scores before and after shuffling."""
+
+    scores: Floats  # [row, output]
+    changes: Floats  # [column, repeat, row, output]
+
+
+def draw_shuffles(data: Dataset, repeats: int, seed: int) -> Shuffles:
+    require_memory(32 * repeats * len(data) * max(data.schema.class_count, 1), "The shuffles", "Use fewer --repeats.")
+    return Shuffles(
+        data, np.array([generator(seed, "shuffle", each).permutation(len(data)) for each in range(repeats)])
+    )
+
+
+def _block_size(row_values: int, wanted: int) -> int:
+    return max(min(VALUES_PER_BLOCK // row_values, wanted), 8) // 8 * 8  # packed rows come in eights
+
+
+def _by_tree_paths(trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
+    x, (repeats, rows), count = shuffles.data.x, shuffles.donors.shape, len(trees.depths)
+    by_row = np.ascontiguousarray(x[columns.start : columns.stop].T)
+    scores = np.tile(trees.base, (rows, 1))
+    changes = np.empty((len(columns), repeats, *scores.shape))
+
+    def alter(start: int, stop: int) -> None:
+        is_open = np.empty((0, 0), dtype=np.uint8)
+        if shuffles.is_open is not None:
+            is_open = np.unpackbits(shuffles.is_open[:, start // 8 :], axis=1, count=stop - start, bitorder="little")
+        stand_ins = by_row[shuffles.donors[:, start:stop]].transpose(1, 2, 0).copy()
+        swap = PermutedBlock(x[:, start:stop].copy(), columns.start, stand_ins, is_open)
+        block, scratch = np.zeros((len(trees.base), stand_ins.size)), make_scratch(trees, swap)
+        for first in range(0, count, step := max(STEPS_PER_CALL // ((stop - start) * repeats), 1)):
+            checkpoint()
+            add_permuted(trees, (first, min(first + step, count)), swap, scratch, scores[start:stop], block)
+        changes[:, :, start:stop] = block.reshape(-1, *stand_ins.shape).transpose(2, 3, 1, 0)
+        if shuffles.is_open is not None:
+            scale = count / is_open.sum(axis=0)
+            scores[start:stop] *= scale[:, None]
+            changes[:, :, start:stop] *= scale[:, None]
+
+    # Large trees must serve many rows once they are in the cache.
+    wanted = max(len(trees.nodes) // max(count, 1) // 2, 128)
+    run_blocks(alter, rows, _block_size(len(columns) * repeats * len(trees.base), wanted))
+    return Altered(scores, changes)
+
+
+def _apart(terms: list[tuple[int, ...]], columns: range) -> Iterator[list[int]]:
+    """The columns in sets of which no term reads two, so that each set can be shuffled at once."""
+    partners: dict[int, set[int]] = {column: set() for column in columns}
+    for term in terms:
+        for column in partners.keys() & term:
+            partners[column].update(term)
+    while partners:
+        together: list[int] = []
+        for column in list(partners):
+            if partners[column].isdisjoint(together):
+                together.append(column)
+                del partners[column]
+        yield together
+
+
+def _by_terms(predictor: Additive, shuffles: Shuffles, columns: range) -> Altered:
+    x, (repeats, rows), terms = shuffles.data.x, shuffles.donors.shape, predictor.term_columns()
+    scores = np.tile(predictor.intercept, (rows, 1))
+    changes = np.zeros((len(columns), repeats, *scores.shape))
+    sets = list(_apart(terms, columns))
+
+    def alter(start: int, stop: int) -> None:
+        own = predictor.term_scores(x[:, start:stop].copy())
+        scores[start:stop] += own.sum(axis=1)
+        for together in sets:
+            copies = np.tile(x[:, start:stop], repeats)
+            copies[together] = x[np.array(together)[:, None], shuffles.donors[:, start:stop].ravel()]
+            moved = predictor.term_scores(copies).reshape(repeats, *own.shape) - own
+            for index, term in enumerate(terms):
+                for column in set(term).intersection(together):
+                    changes[column - columns.start, :, start:stop] += moved[:, :, index]
+
+    run_blocks(alter, rows, max(4 * VALUES_PER_BLOCK // (len(terms) * repeats * scores.shape[1]), 1))
+    return Altered(scores, changes)
+
+
+def _shortcut(predictor: Predictor) -> Callable[[Shuffles, range], Altered] | None:
+    """A way to redo only the part of the scores that a column bears on, if the predictor is a sum of parts."""
+    kind = type(predictor)
+    if kind.predict is not Predictor.predict:
+        return None
+    if isinstance(predictor, Additive):
+        return lambda shuffles, columns: _by_terms(predictor, shuffles, columns)
+    if isinstance(predictor, TreePredictor) and kind.scores is TreePredictor.scores:
+        trees = predictor.trees
+        if not trees.by_median and not len(trees.surrogates):
+            return lambda shuffles, columns: _by_tree_paths(trees, shuffles, columns)
+    return None
+
+
+def increases_by_overwriting(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
+    """`increases` for any predictor."""
+    data, x = shuffles.data, shuffles.data.x.copy()
+    before = metric.loss(data.y, predictor.predict(x, data.offset), data.weight)
+    found = np.empty((len(shuffles.donors), len(x)))
+    with task("Shuffling columns", found.size) as advance:
+        for column, values in enumerate(data.x):
+            for repeat, donors in enumerate(shuffles.donors):
+                x[column] = values[donors]
+                found[repeat, column] = metric.loss(data.y, predictor.predict(x, data.offset), data.weight) - before
+                advance(1)
+            x[column] = values
+    return found
+
+
+def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
+    """[repeat, column]: how much the loss rises when that column is shuffled."""
+    if (alter := _shortcut(predictor)) is None:
+        return increases_by_overwriting(predictor, shuffles, metric)
+    data, count = shuffles.data, len(shuffles.data.x)
+
+    def loss(scores: Floats) -> float:
+        moved = scores if data.offset is None else scores + data.offset[:, None]
+        return metric.loss(data.y, apply_link(predictor.link, moved), data.weight)
+
+    def measure(columns: range) -> Floats:
+        scores, changes = alter(shuffles, columns)
+        losses = run_parallel(lambda repeats: [loss(scores + change) for change in repeats], list(changes))
+        return np.array(losses).T - loss(scores)
+
+    size = max(VALUES_AT_A_TIME // (shuffles.donors.size * score_count(predictor.link, data.schema.class_count)), 1)
+    found = []
+    with task("Shuffling columns", count) as advance:
+        for first in range(0, count, size):
+            found.append(measure(columns := range(first, min(first + size, count))))
+            advance(len(columns))
+    return np.hstack(found)

@@ -1,0 +1,254 @@
+"""What a screening of the columns leads to: a smaller config, and the errors before and after."""
+
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from treecli.config.resolve import with_data
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.names import NameIndex
+from treecli.data.schema import Column, Schema
+from treecli.inspection.importance import Ranking, worsening
+from treecli.inspection.refits import Bench, every_column, for_columns, judge, judge_all, on_folds, require_values
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import counted
+from treecli.runtime.jobs import run_jobs
+from treecli.runtime.limits import require_memory
+from treecli.runtime.progress import task, warn
+from treecli.runtime.random import generator
+
+DRAWS = 5
+FOLDS = 3
+SHUFFLES = 3  # of each column, in each refit
+PERCENTILE = 90
+NORMAL_95TH = 1.645
+DISTRACTING = 8  # times the least threshold; ordinary noise reaches about 4, and 50 levels about 25
+
+COPIES_METHOD = (
+    "A shuffled copy of every column was added to the table, and the model was refitted on {folds} folds. A column's "
+    "importance is the {meaning} in the held-out fold, averaged over {draws} fresh sets of copies and folds. The "
+    f"copies cannot bear on the target, so they set the threshold: the {PERCENTILE}th percentile of all their "
+    "importances, or, if that is higher, the 95th percentile estimated for the column's own copies. A column above "
+    "its threshold is kept; one below it by less than its standard error is borderline, and is kept too."
+)
+SECOND_PASS = (
+    " The model leaned heavily on {columns}, which can hide weak effects, so the others were then screened again "
+    "on their own."
+)
+
+
+class Screening(NamedTuple):
+    """Each column's verdict, and how it was reached."""
+
+    table: pd.DataFrame  # `feature, importance, threshold, verdict, …`, the most important first
+    meaning: str  # of `importance`
+    threshold_name: str
+    method: str  # a paragraph
+
+
+def _spare_names(data: Dataset, stem: str, wanted: int) -> list[str]:
+    taken = NameIndex([*data.schema.names, *(name for name, _ in data.schema.left_out)])
+    return list(islice((name for number in count(1) if not taken.matches(name := f"{stem}_{number}")), wanted))
+
+
+def _widened(data: Dataset, columns: list[Column], x: Floats) -> Dataset:
+    return replace(
+        data, schema=replace(data.schema, columns=(*data.schema.columns, *columns)), x=np.vstack([data.x, x])
+    )
+
+
+def with_copies(data: Dataset, seed: int, draw: int) -> Dataset:
+    """The columns, then a shuffled copy of each: as many values, levels and blanks, and no bearing on the target."""
+    names = _spare_names(data, "shuffled", len(data.x))
+    columns = [replace(column, name=name) for column, name in zip(data.schema.columns, names, strict=True)]
+    return _widened(data, columns, generator(seed, "copies", draw).permuted(data.x, axis=1))
+
+
+def with_probes(data: Dataset, probes: int, seed: int) -> Dataset:
+    """The columns, then some of normal random numbers."""
+    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", "Use fewer --probes.")
+    columns = [Column(name) for name in _spare_names(data, "random", probes)]
+    return _widened(data, columns, generator(seed, "probes").normal(size=(probes, len(data))))
+
+
+def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, int]) -> Floats:
+    (config, data, folds), (draw, fold) = shared, job
+    bench = on_folds(config, with_copies(data, config.seed, draw), folds, draw)
+    if fold >= bench.size:  # groups that overlap in time can leave a fold without rows
+        return np.full(len(bench.data.x), np.nan)
+    return judge(bench, (fold, every_column(bench.data), SHUFFLES)).increases.mean(axis=0)
+
+
+def verdict_table(names: list[str], values: Floats, threshold: float | Floats, verdicts: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"feature": names, "importance": values + 0.0, "threshold": threshold + 0.0, "verdict": verdicts}
+    )
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+
+
+def _thresholds(copies: Floats) -> Floats:
+    """From the copies' importances [draw, column]. Those of a column with many levels swing so widely that
+    they would clear a shared threshold every other time, so each column must also beat its own copies."""
+    unit = float(np.abs(copies).max()) or 1.0  # squares of huge or tiny errors leave the range of a double
+    own = NORMAL_95TH * unit * np.sqrt(np.mean((copies / unit) ** 2, axis=0))
+    return np.maximum(np.percentile(copies, PERCENTILE), own)
+
+
+def _screen_once(bench: Bench, draws: int, folds: int) -> pd.DataFrame:
+    """A row for each column, in their order."""
+    jobs, columns = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)], len(bench.data.x)
+    measured = run_jobs(_measure_with_copies, (bench.config, bench.data, folds), jobs, "Refitting with shuffled copies")
+    by_fold = np.reshape(measured, (draws, bench.size, 2 * columns))
+    require_values(not np.isnan(by_fold).all(axis=1).any(), bench.metric)
+    by_draw = np.nanmean(by_fold, axis=1)
+    real, thresholds = by_draw[:, :columns], _thresholds(by_draw[:, columns:])
+    means, errors = real.mean(axis=0), real.std(axis=0, ddof=min(draws - 1, 1)) / np.sqrt(draws)
+    verdicts = np.select([means > thresholds, means + errors > thresholds], ["keep", "borderline"], "drop")
+    return verdict_table(bench.data.schema.names, means, thresholds, verdicts).assign(std_error=errors)
+
+
+def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
+    bench = on_folds(config, data, folds)
+    table, meaning = _screen_once(bench, draws, folds), f"{worsening(bench.metric)} when shuffled"
+    method = COPIES_METHOD.format(folds=bench.size, draws=draws, meaning=meaning)
+    # A model spends its splits on a useless column with many levels, and overlooks weak ones.
+    distracts = (table["verdict"] == "drop") & (table["threshold"] > DISTRACTING * table["threshold"].min())
+    if distracts.any():
+        rest = list(table.index[~distracts])
+        again = bench._replace(config=for_columns(config, data.schema, rest), data=data.keep_columns(rest))
+        table = pd.concat([_screen_once(again, draws, folds), table[distracts]])
+        method += SECOND_PASS.format(columns=counted(int(distracts.sum()), "dropped column"))
+    return Screening(ranked(table), meaning, "set by shuffled copies", method)
+
+
+def screen_against_probes(ranking: Ranking, probes: int) -> Screening:
+    """The classic rule, from a ranking of the table that `with_probes` gave."""
+    threshold = float(ranking.values[-probes:].max())
+    verdicts = np.where(ranking.values > threshold, "keep", "drop").astype(object)
+    verdicts[-probes:] = "probe"
+    added, best = "One column of normal random numbers was", "the random column"
+    if probes > 1:
+        added, best = f"{probes:,} columns of normal random numbers were", "the best random column"
+    method = (
+        f"{added} added to the table, and the model was refitted. Columns are ranked by {ranking.method} "
+        f"importance ({ranking.meaning}, on {ranking.basis}), and those that do not beat {best} are dropped. "
+        "The verdicts of this classic rule change from one seed to the next, and it tends to keep noise with many "
+        "values and to lose real columns with few. Without `--probes`, a calibrated rule is used."
+    )
+    return Screening(
+        ranked(verdict_table(ranking.names, ranking.values, threshold, verdicts)), ranking.meaning, best, method
+    )
+
+
+SHARE_PER_STEP = 0.15  # rounded down, and at least one column
+
+
+class Step(NamedTuple):
+    losses: Floats  # [fold]
+    removed: list[int]  # after it, the weakest first
+
+
+def _eliminate(bench: Bench) -> tuple[list[Step], float]:
+    """The steps from all columns down to one, and the loss with that one shuffled, which stands for none."""
+    columns, steps = every_column(bench.data), []
+    with task("Removing columns", len(columns)) as advance:
+        while columns:
+            (outcomes,) = judge_all(bench, [columns], SHUFFLES)
+            importances = np.mean([outcome.increases for outcome in outcomes], axis=(0, 1))
+            weakest = np.argsort(importances, kind="stable")[: max(int(SHARE_PER_STEP * len(columns)), 1)]
+            steps.append(Step(np.array([outcome.loss for outcome in outcomes]), [columns[at] for at in weakest]))
+            columns = [column for column in columns if column not in steps[-1].removed]
+            advance(len(weakest))
+    return steps, float(steps[-1].losses.mean() + importances[0])
+
+
+def _tolerance(excess: Floats) -> float:
+    """The typical standard error of `excess[step, fold]`. Folds differ far more from one another than two sets
+    of columns do on one fold, so the error of the loss itself would pass real losses off as noise."""
+    errors = excess.std(axis=1, ddof=min(excess.shape[1] - 1, 1)) / np.sqrt(excess.shape[1])
+    return float(np.median(errors[errors > 0])) if errors.any() else 0.0
+
+
+def screen_by_elimination(bench: Bench) -> Screening:
+    steps, loss_of_none = _eliminate(bench)
+    losses = np.array([step.losses for step in steps])
+    means = losses.mean(axis=1)
+    best = int(means.argmin())
+    least_after = np.minimum.accumulate(np.append(means[1:], loss_of_none)[::-1])[::-1]
+    costs, tolerance = np.maximum(least_after - means[best], 0), _tolerance(losses - losses[best])
+    sizes = np.array([len(step.removed) for step in steps])
+    step_of = np.repeat(np.arange(len(steps)), sizes)[::-1]
+    names = [bench.data.schema.names[column] for step in steps for column in step.removed][::-1]
+    metric = bench.metric
+    table = verdict_table(names, costs[step_of], tolerance, np.where(costs[step_of] > tolerance, "keep", "drop"))
+    table["columns"] = np.cumsum(sizes[::-1])[::-1][step_of]
+    table[f"cv_{metric.name}"] = means[step_of] * (-1 if metric.higher_is_better else 1)
+    method = (
+        f"The model was cross-validated on {bench.size} folds, the columns with the least held-out permutation "
+        f"importance were removed, and this was repeated down to one column, in {len(steps)} steps. A column's "
+        f"importance is the least {worsening(metric)}, against the best step, of any step that goes without it. The "
+        "threshold is the typical standard error of such a difference, so the columns kept are the fewest that do as "
+        f"well as the best step. `columns` and `cv_{metric.name}` describe the last step that had the column."
+    )
+    return Screening(table, f"{worsening(metric)} without it and all weaker columns", "one standard error", method)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """What `select` returns. `treecli.fit(data, config=selection.config)` fits the smaller model."""
+
+    screening: Screening
+    schema: Schema  # before selecting
+    rows: int
+    config: Config
+    errors: pd.DataFrame  # `data, metric, before, after, std_error`; the last is that of the change, over folds
+    folds: int
+    held_out_rows: int
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`feature, importance, threshold, verdict`, the most important first."""
+        return self.screening.table
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that remain, in the table's own order."""
+        return list(self.config.data.features)
+
+
+def _remaining(table: pd.DataFrame, schema: Schema) -> list[int]:
+    names = set(table["feature"][table["verdict"].isin(["keep", "borderline"])])
+    if not names:
+        names = {best := table["feature"][table["verdict"] == "drop"].iloc[0]}
+        warn(f"No column does better than chance. The selected config keeps {best!r} only because a model needs one.")
+    return [column for column, name in enumerate(schema.names) if name in names]
+
+
+def _errors(part: str, bench: Bench, kept: list[int]) -> pd.DataFrame:
+    columns = every_column(bench.data)
+    outcomes = judge_all(bench, [columns] if kept == columns else [columns, kept])
+    before, after = (pd.DataFrame(outcome.metrics for outcome in each) for each in (outcomes[0], outcomes[-1]))
+    figures = {"before": before.mean(), "after": after.mean(), "std_error": (after - before).sem()}
+    return pd.concat({part: pd.DataFrame(figures)}, names=["data", "metric"]).reset_index()
+
+
+def conclude(screening: Screening, config: Config, data: Dataset, held_out: Dataset | None) -> Selection:
+    """`held_out` rows had no part in the screening, so their error is honest."""
+    kept, bench = _remaining(screening.table, data.schema), on_folds(config, data)
+    errors = [_errors("cv", bench, kept)]
+    if held_out is not None:
+        errors.append(_errors("valid", Bench(config, data, [], held_out), kept))
+    features = tuple(data.schema.names[column] for column in kept)
+    selected = with_data(for_columns(config, data.schema, kept), features=features, drop=())
+    table = pd.concat(errors, ignore_index=True)
+    return Selection(screening, data.schema, len(data), selected, table, bench.size, len(held_out or ()))

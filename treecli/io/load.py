@@ -1,0 +1,126 @@
+"""The ways in: labelled rows to learn a schema from, labelled rows under a schema, and rows to score."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from treecli.config.schema import Config, Reading
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
+from treecli.io.csv.reader import TextReader
+from treecli.io.encoding import Encoder
+from treecli.io.frames import FrameReader, ParquetReader
+from treecli.io.reader import Reader, ReadRequest
+from treecli.io.roles import Roles, kept_columns, scoring_roles
+from treecli.io.rows import companions, offsets, usable_rows, weighty_rows
+from treecli.io.sources import open_source
+from treecli.io.target import encode_target
+from treecli.io.training import read_training
+from treecli.io.values.notation import Notation
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError
+from treecli.runtime.progress import warn
+
+Source: TypeAlias = pd.DataFrame | str | Path  # "-" is standard input
+
+
+class Batch(NamedTuple):
+    """Consecutive rows to score."""
+
+    x: Floats  # [column, row]
+    offset: Floats | None
+    kept: pd.DataFrame  # the columns asked for, untouched; indexed like a source frame, else by position
+
+
+def _notation(reading: Reading, schema: Schema | None) -> Notation:
+    tokens = (*(schema.missing if schema else ()), *(token.strip() for token in reading.missing))
+    notation = Notation(tuple(dict.fromkeys(tokens)), reading.decimal, reading.date_order)
+    if schema:
+        notation.trained_decimal, notation.trained_order = schema.decimal, schema.date_order
+    return notation
+
+
+@contextmanager
+def _open(source: Source, reading: Reading, expected: Sequence[str], schema: Schema | None = None) -> Iterator[Reader]:
+    notation = _notation(reading, schema)
+    if isinstance(source, pd.DataFrame):
+        yield FrameReader(source, reading, notation)
+        return
+    if not isinstance(source, str | Path):
+        raise UserError(f"The data must be a pandas DataFrame or a file's path, not {type(source).__name__}.")
+    with open_source(source) as opened:
+        if opened.is_parquet:
+            yield ParquetReader(opened, reading, notation)
+        else:
+            yield TextReader(opened, reading, notation, expected)
+
+
+def _scoring_request(roles: Roles, schema: Schema) -> ReadRequest:
+    labels = {at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels}
+    if schema.class_count and "target" in roles.special:
+        labels.add(roles.special["target"])
+    labels.update(roles.special[role] for role in ("group", "fold") if role in roles.special)
+    return ReadRequest(roles.columns, frozenset(labels))
+
+
+def load_training(source: Source, config: Config) -> Dataset:
+    """Find the schema and encode the rows that have a target and some weight."""
+    with _open(source, config.data, [config.data.target or ""]) as reader:
+        return read_training(reader, config)
+
+
+def load_labelled(
+    source: Source, schema: Schema, reading: Reading, splitting: Mapping[str, str | None] | None = None
+) -> Dataset:
+    """Encode the rows that have a target as the training rows were.
+
+    `splitting` names the group, time and fold columns, which are read if they are there.
+    """
+    wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
+    return _load_rows(source, schema, reading, wanted)
+
+
+def load_unlabelled(source: Source, schema: Schema, reading: Reading) -> Dataset:
+    """Encode the rows that have some weight, to average over. They need no target, and `y` is NaN."""
+    return _load_rows(source, schema, reading, {"weight": schema.weight, "offset": schema.offset})
+
+
+def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping[str, str | None]) -> Dataset:
+    with _open(source, reading, schema.names, schema) as reader:
+        roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
+        (table,) = reader.tables(_scoring_request(roles, schema))
+    if schema.weight and "weight" not in roles.special:
+        warn(f"There is no column {schema.weight!r} in {reader.header.label}, so its rows count equally.")
+    if "target" in wanted:
+        table = usable_rows(table, roles.special, reader.notation, schema.target.classes)
+        y = encode_target(table.cells[roles.special["target"]], schema.target, reader.notation)
+    else:
+        table = weighty_rows(table, roles.special, reader.notation)
+        y = np.full(len(table.rows), np.nan)
+    encoder = Encoder(schema, reader.notation)
+    extras = companions(table, roles.special, reader.notation)
+    x = encoder.encode([table.cells[position] for position in roles.features], len(y))
+    encoder.report()
+    return Dataset(schema, x, y, **extras)
+
+
+def load_batches(
+    source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = (), warn_of: int | None = None
+) -> Iterator[Batch]:
+    """Every row, in order and in bounded memory; at least one batch, even if it is empty.
+
+    `warn_of` is the position of the only row whose blanks and unseen levels are worth a warning.
+    """
+    with _open(source, reading, schema.names, schema) as reader:
+        roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
+        request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
+        encoder = Encoder(schema, reader.notation, warn_of)
+        for table in reader.tables(request):
+            offset = offsets(table.cells[roles.special["offset"]], reader.notation) if schema.offset else None
+            x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
+            yield Batch(x, offset, table.kept)
+        encoder.report()

@@ -1,0 +1,189 @@
+"""From a training table to its schema and encoded rows."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Column, Kind, Schema, Target
+from treecli.io.cells import Cells, Numbers, Text, quoted
+from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
+from treecli.io.reader import RawTable, Reader, ReadRequest
+from treecli.io.roles import Roles, training_roles
+from treecli.io.rows import companions, usable_rows
+from treecli.io.target import find_target
+from treecli.io.values.kinds import case_twins, find_levels, is_word, read_values
+from treecli.io.values.notation import NOT_AVAILABLE, Notation
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError, counted, listing
+from treecli.runtime.progress import note, warn
+
+EMPTY = "it has no values"
+IDENTIFIER = "it looks like an identifier"
+ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?(names?|number)|unnamed: 0|column 1)|.*[a-z]I[dD]")
+LEAST_ID_ROWS = 10
+COMMON_SHARE = 0.05
+
+
+class Feature(NamedTuple):
+    column: Column
+    cells: Numbers  # encoded
+
+
+class ColumnOptions(NamedTuple):
+    """What the user has said of a column."""
+
+    is_listed: bool  # by --features or --categorical, so it is never left out
+    is_category: bool
+    label_case: str | None
+
+
+def _is_row_number(cells: Numbers) -> bool:
+    if cells.kind != "number" or not ID_NAME.fullmatch(cells.name):
+        return False
+    values = cells.values()
+    return len(values) >= LEAST_ID_ROWS and (np.floor(values) == values).all() and len(np.unique(values)) == len(values)
+
+
+def _is_mostly_unique(text: Text) -> bool:
+    """If most rows have a label of their own, most new rows will have one that was never seen."""
+    blank = text.distinct.index("").as_py()
+    counts = np.delete(text.counts, blank) if blank >= 0 else text.counts
+    rows, singles = counts.sum(), np.count_nonzero(counts == 1)
+    if singles == rows:
+        return bool(rows >= LEAST_ID_ROWS)
+    has_common = counts.max() >= max(LEAST_ID_ROWS, COMMON_SHARE * rows)
+    return bool(singles >= 2 * LEAST_ID_ROWS and 2 * singles > rows and not has_common)
+
+
+def _category(text: Text, label_case: str | None) -> Feature:
+    twins = [] if label_case == "keep" else case_twins(text)
+    if label_case is None and (twins := [labels for labels in twins if is_word(labels[0])]):
+        others = f", and {len(twins) - 1:,} more like it" * (len(twins) > 1)
+        warn(
+            f"In {text.name!r}, {quoted(twins[0][1])} is read as {quoted(twins[0][0])}{others}. "
+            "--label-case keep tells them apart."
+        )
+    levels = find_levels(text, twins)
+    column = Column(text.name, "category" if levels.names else "number", levels.names)
+    return Feature(column, Numbers(text.name, text.places, [levels.codes[text.codes]]))
+
+
+def make_feature(cells: Cells, options: ColumnOptions, notation: Notation) -> Feature | str:
+    """The column as a feature, or the reason why it is left out."""
+    if options.is_category:
+        return _category(cells.as_text(), options.label_case)
+    unit = ""
+    if isinstance(cells, Text) and not cells.is_category:
+        way_out = f", or --categorical {quoted(cells.name)} if the column holds labels"
+        if attempt := read_values(cells, notation, way_out):
+            cells, unit = attempt.numbers(), attempt.unit
+    if isinstance(cells, Text):
+        if not options.is_listed and all(word.casefold() in NOT_AVAILABLE for word in cells.sample(10) if word):
+            return EMPTY
+        if not options.is_listed and _is_mostly_unique(cells):
+            return IDENTIFIER
+        feature = _category(cells, options.label_case)
+    elif not options.is_listed and _is_row_number(cells):
+        return IDENTIFIER
+    else:
+        feature = Feature(Column(cells.name, cells.kind, unit=unit), cells)
+    return EMPTY if not options.is_listed and feature.cells.is_empty() else feature
+
+
+PLURALS: dict[Kind, str] = {"number": "numbers", "category": "categories", "date": "dates", "time": "times"}
+ORDER_NAMES = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
+
+
+def _task(target: Target) -> str:
+    if not target.classes:
+        return "regression on the log scale" if target.transform else "regression"
+    task = f"{len(target.classes):,} classes ({listing(map(quoted, target.classes), 5)})"
+    return f"{task}, with {quoted(target.classes[1])} as positive" if len(target.classes) == 2 else task
+
+
+def _kinds(columns: tuple[Column, ...]) -> str:
+    kinds = Counter(column.kind for column in columns)
+    counts = ", ".join(counted(kinds[kind], kind, plural) for kind, plural in PLURALS.items() if kinds[kind])
+    if units := [f"{column.name!r} in {column.unit}" for column in columns if column.unit]:
+        counts += f"; {listing(units, 5)}"
+    gappy = sum(column.missing > 0 for column in columns)
+    return f"{counts}; {gappy:,} with missing values" if gappy else counts
+
+
+def describe(data: Dataset, reader: Reader) -> None:
+    schema, target = data.schema, data.schema.target
+    remarks = reader.remarks()
+    if schema.decimal == ",":
+        remarks.append("decimal commas")
+    if schema.date_order:
+        remarks.append(f"dates with {ORDER_NAMES[schema.date_order]}")
+    how = f": {', '.join(remarks)}" if remarks else ""
+    note(f"Read {counted(len(data), 'row')} from {reader.header.label}{how}.")
+    note(f"Target {target.name!r}: {_task(target)}. Features: {_kinds(schema.columns)}.")
+    if not target.classes and data.y.min() == data.y.max():
+        warn(f"The target {target.name!r} has only one value, so there is nothing to learn.")
+    if names := [repr(name) for name, why in schema.left_out if why == IDENTIFIER]:
+        warn(f"Left out as identifiers: {listing(names, 10)}. --features or --categorical brings one back.")
+    if names := [repr(name) for name, why in schema.left_out if why == EMPTY]:
+        warn(f"Left out for having no values: {listing(names, 10)}.")
+
+
+def _features(table: RawTable, roles: Roles, reader: Reader, config: Config) -> tuple[list[Feature], dict[int, str]]:
+    """The features, and why each other column is not one. The table is emptied."""
+    features, left_out = [], dict(roles.left_out)
+    for position in roles.features:
+        options = ColumnOptions(position in roles.listed, position in roles.categorical, config.data.label_case)
+        outcome = make_feature(table.cells.pop(position), options, reader.notation)
+        if isinstance(outcome, Feature):
+            features.append(outcome)
+        elif outcome != EMPTY or position not in reader.header.unnamed:
+            left_out[position] = outcome
+    if not features:
+        reasons = [f"{reader.header.names[position]!r} ({why})" for position, why in sorted(left_out.items())]
+        advice = (
+            f"Left out: {listing(reasons, 5)}. --features names the columns to use." if reasons else reader.header.hint
+        )
+        raise UserError(f"There is no column in {reader.header.label} to predict from. {advice}".strip())
+    return features, left_out
+
+
+def _encoded(features: list[Feature], rows: int) -> tuple[tuple[Column, ...], Floats]:
+    x = stack([feature.cells for feature in features], rows)
+    columns = [
+        replace(feature.column, whole=whole and not feature.column.levels, missing=missing)
+        for feature, whole, missing in zip(features, are_whole(x), missing_counts(x).tolist(), strict=True)
+    ]
+    return tuple(columns), x
+
+
+def read_training(reader: Reader, config: Config) -> Dataset:
+    notation, names = reader.notation, reader.header.names
+    roles = training_roles(reader.header, config)
+    special = roles.special
+    as_text = roles.categorical | {special[role] for role in ("group", "fold") if role in special}
+    (table,) = reader.tables(ReadRequest(roles.columns, as_text, special["target"]))
+    table = usable_rows(table, special, notation)
+    note_date_orders((cells for position, cells in table.cells.items() if position not in as_text), notation)
+    target, y = find_target(table.cells[special["target"]], config, notation, special["target"] in roles.categorical)
+    extras = companions(table, special, notation)
+    features, left_out = _features(table, roles, reader, config)
+    columns, x = _encoded(features, len(y))
+    named = {role: names[position] for role, position in special.items()}
+    schema = Schema(
+        columns,
+        target,
+        weight=named.get("weight"),
+        offset=named.get("offset"),
+        left_out=tuple((names[position], why) for position, why in sorted(left_out.items())),
+        missing=notation.missing,
+        decimal=notation.settled_decimal,
+        date_order=notation.settled_order,
+    )
+    data = Dataset(schema, x, y, **extras)
+    describe(data, reader)
+    return data

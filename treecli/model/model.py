@@ -1,0 +1,242 @@
+"""A fitted model, whatever its family: it reads tables as its training table was read, and predicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from treecli.config.resolve import resolve_config, resolve_reading
+from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
+from treecli.data.sketch import RowSketch
+from treecli.io.load import Source, load_batches, load_labelled
+from treecli.model.abilities import Posterior, Predictor
+from treecli.model.assessment import Assessment, assess, error_costs
+from treecli.model.intervals import Residuals
+from treecli.model.metrics import choose_class
+from treecli.model.storage import read_archive, write_archive
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError, counted
+from treecli.runtime.parallel import use_threads
+from treecli.runtime.progress import warn
+from treecli.trees.checks import require
+
+MODEL_FILE = "model.treecli"
+
+ScoreTable = Literal["metrics", "confusion"]
+
+
+def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
+    """Predictions on the fitted scale as users see them: `prediction`, and `p_<class>` for classes."""
+    target = schema.target
+    if not target.classes:
+        return {"prediction": target.untransform(predicted[:, 0])}
+    labels = pd.Index(target.labels).array.take(choose_class(predicted, cutoff))
+    return {"prediction": labels} | {f"p_{name}": predicted[:, k] for k, name in enumerate(target.classes)}
+
+
+def beside_kept(kept: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    """Results after the columns that the user asked to keep."""
+    for name in columns.keys() & set(kept.columns):
+        raise UserError(f"The column {name!r} cannot be kept, because a result has that name. Rename it.")
+    return pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` returns and the model file holds. It holds no training rows."""
+
+    schema: Schema
+    predictor: Predictor
+    settings: dict[str, Any]  # the config as plain values, without paths
+    fingerprint: int  # of the table that it was fitted to, any holdout included
+    assessments: tuple[Assessment, ...] = ()  # the most honest first
+    curves: dict[str, Floats] = field(default_factory=dict)
+    sketch: RowSketch | None = None  # of the rows that it was fitted to
+    # These two belong to this very predictor; whoever replaces it must drop them.
+    residuals: Residuals | None = None  # held out, for intervals
+    cutoff: float | None = None  # of two classes, the positive one is predicted from this probability up
+
+    def __repr__(self) -> str:
+        return f"<treecli {self.family} model of {self.schema.target.name!r} on {len(self.schema.columns)} columns>"
+
+    @property
+    def family(self) -> str:
+        return self.settings["model"]["family"]
+
+    @property
+    def config(self) -> Config:
+        return resolve_config(self.settings, {})
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """`data, metric, value`: the errors measured while fitting, held-out ones first."""
+        rows = [(each.part, *entry) for each in self.assessments for entry in each.metrics.items()]
+        return pd.DataFrame(rows, columns=["data", "metric", "value"])
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """The learning curve: a row for each round, tree or sweep."""
+        rounds = len(next(iter(self.curves.values()), ()))
+        return pd.DataFrame({"round": np.arange(1, rounds + 1), **self.curves})
+
+    def predict_batches(
+        self,
+        data: Source,
+        *,
+        keep: Sequence[str] = (),
+        cutoff: float | None = None,
+        interval: float | None = None,
+        **reading: Any,
+    ) -> Iterator[pd.DataFrame]:
+        """`predict`, a stretch of rows at a time, for files of any length."""
+        self.check_request(cutoff, interval)
+        for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
+            predicted = self.predictor.predict(batch.x, batch.offset)
+            yield beside_kept(batch.kept, self.columns(batch.x, predicted, cutoff, interval))
+
+    def check_request(self, cutoff: float | None, interval: float | None) -> None:
+        """Refuse, before any row is read, what this model cannot give."""
+        self.cutoff_in_force(cutoff)
+        if interval is not None:
+            self._check_interval(interval)
+
+    def columns(self, x: Floats, predicted: Floats, cutoff: float | None, interval: float | None) -> dict[str, Any]:
+        """The predictor's values for `x` as users see them."""
+        columns = prediction_columns(self.schema, predicted, self.cutoff_in_force(cutoff))
+        if interval is not None:
+            columns["lower"], columns["upper"] = self._limits(x, predicted, interval).T
+        return columns
+
+    def predict(
+        self,
+        data: Source,
+        *,
+        keep: Sequence[str] = (),
+        cutoff: float | None = None,
+        interval: float | None = None,
+        threads: int | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """A row for each row of `data`: the `keep` columns, `prediction`, `p_<class>` for classes, and `lower`
+        and `upper` given an `interval` such as 0.9. A `cutoff` overrides the model's own."""
+        with use_threads(threads):
+            return pd.concat(self.predict_batches(data, keep=keep, cutoff=cutoff, interval=interval, **reading))
+
+    def assess(self, data: Dataset, cutoff: float | None = None, predicted: Floats | None = None) -> Assessment:
+        """`predicted`, if given, saves predicting these rows again."""
+        cutoff, costs = self.cutoff_in_force(cutoff), error_costs(self.schema.target, self.config.cv.costs)
+        predicted = self.predictor.predict(data.x, data.offset) if predicted is None else predicted
+        return assess("test", data, predicted, cutoff, costs)
+
+    def read(self, data: Source, **reading: Any) -> Dataset:
+        """Labelled rows, encoded for this model."""
+        return load_labelled(data, self.schema, resolve_reading(reading))
+
+    def read_test_rows(self, data: Source, **reading: Any) -> Dataset:
+        """`read`, with a warning if the model has seen any of the rows."""
+        rows = self.read(data, **reading)
+        if rows.fingerprint() == self.fingerprint:
+            warn("These are the rows that the model was fitted to, so the errors are optimistic.")
+        elif self.sketch and self.sketch.overlap(rows).is_found:
+            warn("Some of these rows were among the training rows, so the errors are optimistic.")
+        return rows
+
+    def evaluate(
+        self,
+        data: Source,
+        *,
+        table: ScoreTable = "metrics",
+        cutoff: float | None = None,
+        threads: int | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """`metric, value` on labelled rows, or with `table="confusion"` the confusion matrix."""
+        with use_threads(threads):
+            return score_table(table, self.assess(self.read_test_rows(data, **reading), cutoff), self.schema)
+
+    def cutoff_in_force(self, asked: float | None = None) -> float | None:
+        """The cutoff asked for, else the model's own; None means the likeliest class."""
+        if asked is None:
+            return self.cutoff
+        if self.schema.class_count != 2:
+            raise UserError("--cutoff applies only to models of two classes.")
+        if not 0 <= asked <= 1:
+            raise UserError(f"--cutoff is a probability, from 0 to 1, not {asked}.")
+        return asked
+
+    def _check_interval(self, level: float) -> None:
+        if not 0 < level < 1:
+            raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {level:g}.")
+        if isinstance(self.predictor, Posterior):
+            return
+        if self.schema.class_count:
+            raise UserError("--interval is for numeric targets. For classes, the p_ columns tell the uncertainty.")
+        if self.residuals is None:
+            raise UserError("--interval needs held-out residuals, and this model has none. Use `fit --calibrate`.")
+        if level > self.residuals.highest_level:
+            rows = counted(round(self.residuals.rows), "held-out row")
+            warn(f"{rows} cannot vouch for an interval of {level:g}, so it may cover less.")
+
+    def _limits(self, x: Floats, predicted: Floats, level: float) -> Floats:
+        if isinstance(self.predictor, Posterior):
+            return self.schema.target.untransform(self.predictor.interval(x, level, predictive=True))
+        assert self.residuals
+        return self.schema.target.untransform(self.residuals.limits(predicted[:, 0], level))
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit together."""
+        classes = self.schema.class_count
+        require(self.schema.columns and classes != 1, "the columns and classes")
+        require((self.schema.target.task == "classification") == bool(classes), "the task and classes")
+        require(all((c.kind == "category") == bool(c.levels) for c in self.schema.columns), "the levels")
+        require(all(0 <= column.missing < 1 << 53 for column in self.schema.columns), "the counts of blanks")
+        require(len({curve.shape for curve in self.curves.values()}) <= 1, "the learning curves")
+        require(all(curve.ndim == 1 for curve in self.curves.values()), "the learning curves")
+        for each in self.assessments:
+            require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")
+        require(self.sketch is None or self.sketch.is_sound, "the sketch of the rows")
+        require(self.cutoff is None or (classes == 2 and 0 <= self.cutoff <= 1), "the cutoff and classes")
+        if self.residuals:
+            self.residuals.check()
+        require(self.config, "the settings")
+        self.predictor.check(self.schema)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model file; it appears whole or not at all."""
+        write_archive(self, Path(path))
+
+
+def score_table(table: ScoreTable, assessment: Assessment, schema: Schema) -> pd.DataFrame:
+    if table == "confusion":
+        return confusion_table(assessment, schema)
+    if table != "metrics":
+        raise UserError(f"The table is 'metrics' or 'confusion', not {table!r}.")
+    return pd.DataFrame(assessment.metrics.items(), columns=["metric", "value"])
+
+
+def confusion_table(assessment: Assessment, schema: Schema) -> pd.DataFrame:
+    """A row for each true class: the weight predicted as each class, and the share of it that is wrong."""
+    if assessment.confusion is None:
+        raise UserError("Only models of classes have a confusion matrix.")
+    counts, classes = assessment.confusion, schema.target.classes
+    shown = counts.astype(np.int64) if (counts == counts.round()).all() else counts
+    totals = counts.sum(axis=1)
+    errors = 1 - np.diag(counts) / np.where(totals > 0, totals, np.nan)
+    predicted = {f"predicted_{name}": shown[:, k] for k, name in enumerate(classes)}
+    return pd.DataFrame({"actual": classes, **predicted, "class_error": errors})
+
+
+def model_file(path: str | Path) -> Path:
+    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+
+
+def load(path: str | Path) -> Model:
+    """Open a run folder or a model file."""
+    if not model_file(path).exists():
+        raise UserError(f"There is no model at {model_file(path)}. Give a folder that `fit` or `tune` wrote.")
+    return read_archive(Model, model_file(path))

@@ -1,0 +1,164 @@
+"""The model file: a zip of one JSON manifest and the raw bytes of the arrays that it names. No pickle.
+
+What may be built from a file is settled by the classes' own annotations, never by the file.
+"""
+
+import dataclasses
+import json
+import math
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+import numpy as np
+
+from treecli.model.abilities import Predictor, family_module
+from treecli.runtime.errors import UserError
+from treecli.runtime.files import atomic_write
+from treecli.runtime.limits import require_memory
+from treecli.trees.checks import require
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+MAX_MANIFEST_BYTES = 256 << 20
+COPY_BYTES = 1 << 20
+# Arrays are stored as they are, so only a small manifest can be much larger than its file.
+UNPACKED_ALLOWANCE, MOST_SWELLING = 32 << 20, 20
+
+# MIGRATIONS[n] turns a manifest of format n into one of format n + 1.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+
+
+class Stored(Protocol):
+    def check(self) -> None: ...
+
+
+Root = TypeVar("Root", bound=Stored)
+
+
+def _field_names(kind: Any) -> list[str] | None:
+    """The fields of a dataclass or named tuple; None for any other type."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.init]
+    return getattr(kind, "_fields", None)
+
+
+def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays.append(np.ascontiguousarray(value))
+        return {"array": f"arrays/{len(arrays) - 1}", "shape": value.shape}
+    if (names := _field_names(type(value))) is not None:
+        return {name: _flatten(getattr(value, name), arrays) for name in names}
+    if isinstance(value, dict):
+        return {key: _flatten(item, arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_flatten(item, arrays) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no spelling for these
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def write_archive(root: Any, path: Path) -> None:
+    arrays: list[np.ndarray] = []
+    manifest = {"format": "treecli", "version": FORMAT_VERSION, "model": _flatten(root, arrays)}
+    text = json.dumps(manifest)
+    if len(text) > MAX_MANIFEST_BYTES:
+        raise UserError(
+            f"The model's names and levels pass {MAX_MANIFEST_BYTES >> 20} MB. --drop columns of long text."
+        )
+    packing = zipfile.ZIP_DEFLATED if len(text) <= UNPACKED_ALLOWANCE // 2 else zipfile.ZIP_STORED
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so equal models are equal files.
+        archive.writestr(zipfile.ZipInfo(MANIFEST), text, packing)
+        for index, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"arrays/{index}"), "w", force_zip64=True) as entry:
+                entry.write(array.reshape(-1).view(np.uint8).data)
+
+
+class _Builder:
+    """Builds typed objects from a manifest's plain values and the archive's arrays."""
+
+    def __init__(self, archive: zipfile.ZipFile, predictor: type[Predictor]) -> None:
+        self.archive = archive
+        self.predictor = predictor
+        self.unread = set(archive.namelist())
+        self.hints: dict[type, dict[str, Any]] = {}
+
+    def array(self, dtype: np.dtype, name: str, shape: list[int]) -> np.ndarray:
+        self.unread.remove(name)  # naming one entry many times would get around the size limit
+        require(self.archive.getinfo(name).file_size == math.prod(shape) * dtype.itemsize, "the arrays' sizes")
+        array = np.empty(shape, dtype=dtype)
+        target = array.reshape(-1).view(np.uint8)
+        with self.archive.open(name) as entry:
+            for start in range(0, len(target), COPY_BYTES):
+                target[start : start + COPY_BYTES] = np.frombuffer(entry.read(COPY_BYTES), dtype=np.uint8)
+        return array
+
+    def build(self, kind: Any, value: Any) -> Any:
+        origin, inner = get_origin(kind), get_args(kind)
+        if origin is Annotated and isinstance(inner[-1], np.dtype):
+            return self.array(inner[-1], value["array"], msgspec.convert(value["shape"], list[int]))
+        if origin in (Union, UnionType) and len(inner) == 2 and inner[1] is NoneType:
+            return None if value is None else self.build(inner[0], value)
+        if origin is dict:
+            return {key: self.build(inner[1], item) for key, item in value.items()}
+        if (origin is list or inner[1:] == (...,)) and inner[0] is not str:
+            return origin(self.build(inner[0], item) for item in value)
+        if kind is Predictor:  # a family may have several; their fields tell them apart
+            choices = get_args(self.predictor) or [self.predictor]
+            kind = max(choices, key=lambda choice: len(value.keys() & set(_field_names(choice) or ())))
+        if _field_names(kind) is None:
+            return msgspec.convert(value, kind, strict=kind is not float)
+        if kind not in self.hints:
+            self.hints[kind] = get_type_hints(kind, include_extras=True)
+        return kind(**{name: self.build(self.hints[kind][name], item) for name, item in value.items()})
+
+
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    require(archive.getinfo(MANIFEST).file_size <= MAX_MANIFEST_BYTES, "the manifest's size and its limit")
+    with archive.open(MANIFEST) as entry:  # a read without a size would unpack all, whatever size is stated
+        manifest = msgspec.json.decode(entry.read(archive.getinfo(MANIFEST).file_size))
+    require(manifest["format"] == "treecli", "the format's name and treecli's")
+    if manifest["version"] > FORMAT_VERSION:
+        raise _Unreadable(
+            f"{path} has model format {manifest['version']:d}, and this treecli reads up to {FORMAT_VERSION}. "
+            "Upgrade to a newer treecli."
+        )
+    for version in range(manifest["version"], FORMAT_VERSION):
+        manifest = MIGRATIONS[version](manifest)
+    return manifest["model"]
+
+
+class _Unreadable(UserError):
+    """A refusal that already names its cause."""
+
+
+def _check_unpacked_size(archive: zipfile.ZipFile, size: int, path: Path) -> None:
+    entries = archive.infolist()
+    # zipfile stops at an entry's stated size only for these two methods.
+    require(all(entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries), "the entries")
+    unpacked = sum(entry.file_size for entry in entries)
+    if unpacked > max(UNPACKED_ALLOWANCE, MOST_SWELLING * size):
+        raise _Unreadable(f"{path} would unpack from {size:,} bytes to {unpacked:,}, so it is not a treecli model.")
+    require_memory(unpacked, "Unpacking it", "It may not be a model.")
+
+
+def read_archive(kind: type[Root], path: Path) -> Root:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                _check_unpacked_size(archive, file.seek(0, os.SEEK_END), path)
+                stored = _read_manifest(archive, path)
+                predictor = family_module(stored["settings"]["model"]["family"]).PREDICTOR
+                root = _Builder(archive, predictor).build(kind, stored)
+            root.check()
+        except _Unreadable:
+            raise
+        except Exception as error:  # an edited file can fail in any way at any step
+            cause = str(error).partition("\n")[0][:200] if isinstance(error, ValueError) else type(error).__name__
+            raise UserError(f"{path} is damaged or is not a treecli model ({cause}). Fit it again.") from error
+    return root

@@ -1,1 +1,0 @@
-"""The model families, what they have in common, and the model file."""

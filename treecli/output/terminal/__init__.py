@@ -1,0 +1,1 @@
+"""What commands show: notes, progress bars, tables, trees and charts."""
