@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from treecli.output.export import sql_lists
+from treecli.output.export import sql_trees
 
 
 def in_sqlite(query, frame, table="data"):
@@ -120,7 +120,7 @@ def from_json(model, frame):
 
 def as_if_large(engine):
     def run(model, frame):
-        with patch.object(sql_lists, "LEAST_NODES", 0):
+        with patch.object(sql_trees, "LEAST_NODES", 0):
             return engine(treecli.export(model, "sql"), frame)
 
     return run
