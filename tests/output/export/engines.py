@@ -3,8 +3,11 @@
 import bisect
 import json
 import math
+import re
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -25,6 +28,16 @@ def in_duckdb(query, frame, table="data"):
     with pytest.importorskip("duckdb").connect(config={"threads": 1}) as database:
         database.register(table, frame)
         return database.execute(query).df()
+
+
+class Database(NamedTuple):
+    dialect: str | None
+    run: Callable
+    large_from: int = sql_trees.LEAST_NODES
+
+    def score(self, model, frame, table="data", **options):
+        with patch.object(sql_trees, "LEAST_NODES", self.large_from):
+            return self.run(treecli.export(model, "sql", table=table, dialect=self.dialect), frame, table, **options)
 
 
 def plain_inputs(model, frame):
@@ -53,6 +66,15 @@ def in_onnxruntime(model, frame):
 
 
 # From here on: a reader of the JSON format, written from docs/export.md.
+
+
+def _level(matching, spellings, label):
+    if label.strip() in spellings["exact"]:
+        return spellings["exact"][label.strip()]
+    for old, new in matching["replace"]:
+        label = label.replace(old, new)
+    label = re.sub(" +", " ", label.encode().lower().decode().strip(matching["trim"]))
+    return spellings["folded"].get(label, spellings["decimals"].get(label.replace(",", ".").rstrip("0")))
 
 
 def _goes_right(document, node, row):
@@ -94,7 +116,7 @@ def _scores(document, row):
     for line in document["lines"]:
         if (value := row[line["column"]]) is not None:
             value = {-math.inf: line["lowest"], math.inf: line["highest"]}.get(value, value)
-            scores += np.array(line["slopes"]) * (value - line["centre"]) / line["spread"]
+            scores += np.array(line["slopes"]) * np.clip((float(value) - line["centre"]) / line["spread"], -1e50, 1e50)
     return scores
 
 
@@ -102,38 +124,37 @@ def from_json(model, frame):
     document, inputs = json.loads(treecli.export(model, "json")), plain_inputs(model, frame)
     columns = []
     for column in document["columns"]:
-        codes = {level: code for code, level in enumerate(column.get("levels", ()))}
-        columns.append(
-            [codes.get(cell) if codes else None if cell != cell else cell for cell in inputs[column["name"]]]
-        )
+        cells = inputs[column["name"]]
+        if "levels" in column:
+            columns.append([_level(document["label_matching"], column["spellings"], cell) for cell in cells])
+        else:
+            columns.append([None if math.isnan(cell) else cell for cell in cells])
     means = np.array([_scores(document, row) for row in zip(*columns, strict=True)])
     means += inputs[document["offset"]][:, None] if document["offset"] else 0
-    if document["link"] != "identity":
-        means = np.exp(means * [0, 1] if document["link"] == "logit" else means)
-        means /= 1 if document["link"] == "log" else means.sum(axis=1, keepdims=True)
+    if document["link"] == "log":
+        means = np.exp(np.minimum(means, 700))
+    elif document["link"] != "identity":
+        means = means * [0, 1] if document["link"] == "logit" else means
+        means = np.exp(means - means.max(axis=1, keepdims=True))
+        means /= means.sum(axis=1, keepdims=True)
     if not (classes := document["target"]["classes"]):
-        return pd.DataFrame({"prediction": np.exp(means[:, 0]) if document["target"]["transform"] else means[:, 0]})
+        means = np.exp(np.minimum(means, 600)) if document["target"]["transform"] else means
+        return pd.DataFrame({"prediction": means[:, 0]})
     chosen = means.argmax(axis=1) if document["cutoff"] is None else (means[:, 1] >= document["cutoff"]) * 1
     shares = {f"p_{name}": means[:, index] for index, name in enumerate(classes)}
     return pd.DataFrame({"prediction": np.array(classes)[chosen], **shares})
 
 
-def as_if_large(engine):
-    def run(model, frame):
-        with patch.object(sql_trees, "LEAST_NODES", 0):
-            return engine(treecli.export(model, "sql"), frame)
-
-    return run
-
-
-ENGINES = {
-    "sqlite, large": as_if_large(in_sqlite),
-    "duckdb, large": as_if_large(in_duckdb),
-    "sqlite": lambda model, frame: in_sqlite(treecli.export(model, "sql"), frame),
-    "duckdb": lambda model, frame: in_duckdb(treecli.export(model, "sql"), frame),
-    "onnx": in_onnxruntime,
-    "json": from_json,
+EMBEDDED = {
+    "plain in sqlite": Database(None, in_sqlite),
+    "plain in duckdb": Database(None, in_duckdb),
+    "sqlite": Database("sqlite", in_sqlite),
+    "duckdb": Database("duckdb", in_duckdb),
+    "duckdb as lists": Database("duckdb", in_duckdb, large_from=0),
 }
+OTHER_ENGINES = {"onnx": in_onnxruntime, "json": from_json}
+DATABASES = [*EMBEDDED, "postgres"]
+ENGINES = [*DATABASES, *OTHER_ENGINES]
 
 
 def assert_agrees(found, expected):

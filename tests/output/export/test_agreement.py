@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.output.export.engines import ENGINES, assert_agrees
+from tests.output.export.engines import assert_agrees
 from tests.support import mixed_table
 from treecli.model.abilities import TreePredictor
 from treecli.trees.ensemble import NODE, make_ensemble
@@ -75,6 +75,27 @@ def flag_labels_and_tied_votes():
     rows = rows[np.isclose(model.predict(rows)["p_True"], 0.5)]
     assert len(rows) > 5
     return model, rows
+
+
+@case
+def fractional_labels():
+    table = mixed_table().assign(y=lambda rows: np.where(rows.y > 0, 0.1, 2.5))
+    return treecli.fit(table, "y", task="classification", trees=5), new_rows()
+
+
+def far_out(classes, **settings):
+    """Scores whose exponentials, and values whose products, leave the range of a double."""
+    table = mixed_table(classes=classes)
+    model = treecli.fit(table if classes else table.assign(y=np.exp(table.y)), "y", model="linear", **settings)
+    sizes = [1e3, 1e6, 1e60, 1.7e308, 5e-324, 1e-310]
+    return model, new_rows()[:12].assign(size=[*sizes, *np.negative(sizes)])
+
+
+CASES |= {
+    "far_out-0": lambda: far_out(0, transform="log"),
+    "far_out-2": lambda: far_out(2),
+    "far_out-3": lambda: far_out(3),
+}
 
 
 @case
@@ -161,8 +182,13 @@ def prepared(name):
     return model, rows, model.predict(rows)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("name", CASES)
 def test_the_export_agrees_with_predict(name, engine):
     model, rows, expected = prepared(name)
-    assert_agrees(ENGINES[engine](model, rows), expected)
+    assert_agrees(engine(model, rows), expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_postgres_agrees_on_a_table_of_text(name, on_postgres):
+    model, rows, expected = prepared(name)
+    assert_agrees(on_postgres.score(model, rows, types=dict.fromkeys(rows, "text")), expected)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.output.export.engines import assert_agrees, in_duckdb, in_sqlite
+from tests.output.export.engines import assert_agrees, in_sqlite
 from tests.support import DATASETS, mixed_table
 from treecli.config.families import FAMILIES
 from treecli.config.resolve import resolve_config
@@ -20,12 +20,13 @@ def run(cli):
     return "run"
 
 
-@pytest.mark.parametrize("engine", [in_sqlite, in_duckdb])
-def test_a_table_of_text_is_read_as_predict_reads_it(cli, run, engine):
+def test_a_table_of_text_is_read_as_predict_reads_it(cli, run, database):
     sizes, colours = ["", " 1.5 ", "NA", "-200", "-2e0", "1,5"], [" RED ", "", "Blue", "pink", "grey", "red"]
     rows = pd.DataFrame({"id": list("abcdef"), "size": sizes, "count": "3", "colour": colours, "noise": "0.5"})
-    query = cli("export", run, "--to", "sql", "--table", 'my "rows"', "--keep", "id", "--cutoff", "0.2").out
-    found = engine(query, rows, 'my "rows"')
+    flags = ["--table", 'my "rows"', "--keep", "id", "--cutoff", "0.2"]
+    if database.dialect:
+        flags += ["--dialect", database.dialect]
+    found = database.run(cli("export", run, "--to", "sql", *flags).out, rows, 'my "rows"')
     assert_agrees(found[:5], treecli.load(run).predict(rows[:5], keep=["id"], cutoff=0.2))
     assert found.iloc[5, 1:].isna().all()  # not read as 1, or as 0
 
@@ -40,11 +41,13 @@ def test_files_are_not_replaced_unasked(cli, run):
     assert json.loads(Path("out/model.json").read_text())["family"] == "gbm"
     assert "--overwrite" in cli("export", run, "--to", "sql", "-o", "out/model.json", status=2).err
     cli("export", run, "--to", "sql", "-o", "out/model.json", "--overwrite")
-    assert Path("out/model.json").read_text().startswith("SELECT")
+    assert Path("out/model.json").read_text().startswith("WITH")
 
 
 def test_refusals(cli, run, monkeypatch):
     assert "only to --to sql" in cli("export", run, "--to", "json", "--table", "t", status=2).err
+    assert "dialect" in cli("export", run, "--to", "json", "--dialect", "duckdb", status=2).err
+    assert "Did you mean 'postgres'" in cli("export", run, "--to", "sql", "--dialect", "postgresql", status=2).err
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert "[onnx]" in cli("export", run, "--to", "onnx", status=2).err
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)

@@ -7,10 +7,18 @@ from typing import Any
 from treecli.data.schema import Column, Schema
 from treecli.model.terms import Axis
 from treecli.output.export.formula import Formula, require_size
+from treecli.output.export.spellings import PADDING, level_spellings, replacements
 from treecli.trees.ensemble import AS_MISSING, Ensemble, Node
 
 VERSION = 1
 MOST_NODES = 10_000_000
+LABEL_STEPS = (
+    "Trim white space, and look the label up in its column's spellings.exact, where null means missing.",
+    "Failing that, replace each pair of `replace` in turn, turn A-Z into a-z, trim the characters of `trim`, "
+    "make each run of spaces one space, and look it up in spellings.folded.",
+    "Failing that, also turn commas into points, drop the zeros at the end, and look it up in spellings.decimals.",
+    "Failing that, it is missing.",
+)
 
 
 def _limit(value: float) -> float | str:
@@ -18,9 +26,19 @@ def _limit(value: float) -> float | str:
     return value if math.isfinite(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def _column(column: Column) -> dict[str, Any]:
-    details = {"levels": column.levels, "unit": column.unit}
-    return {"name": column.name, "kind": column.kind} | {key: value for key, value in details.items() if value}
+def _column(column: Column, schema: Schema) -> dict[str, Any]:
+    written: dict[str, Any] = {"name": column.name, "kind": column.kind}
+    if column.levels:
+        written |= {"levels": column.levels, "spellings": level_spellings(column, schema)._asdict()}
+    if column.unit:
+        written["unit"] = column.unit
+    return written
+
+
+def _label_matching(schema: Schema) -> dict[str, Any] | None:
+    if not schema.level_counts.any():
+        return None
+    return {"steps": LABEL_STEPS, "replace": list(replacements(schema.columns).items()), "trim": " " + PADDING}
 
 
 def _axis(axis: Axis) -> dict[str, Any]:
@@ -73,7 +91,8 @@ def to_json(formula: Formula, family: str) -> str:
         "format": "treecli-export",
         "version": VERSION,
         "family": family,
-        "columns": list(map(_column, schema.columns)),
+        "columns": [_column(column, schema) for column in schema.columns],
+        "label_matching": _label_matching(schema),
         "missing": schema.missing,
         "offset": schema.offset,
         "target": {"name": target.name, "classes": target.labels.tolist(), "transform": target.transform},

@@ -4,18 +4,21 @@ ONNX's own tree operators have no surrogates, medians or levels that count as mi
 block of trees together, a level at a time, in double precision.
 """
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Mapping
 from itertools import count
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
-from treecli.data.schema import Column
+from treecli.data.schema import LARGEST_LOG, Schema
 from treecli.families.linear.design import FARTHEST
+from treecli.io.values.notation import MISSING_WORDS
 from treecli.model.links import LARGEST_EXPONENT
 from treecli.output.export.formula import TIE, Formula, as_trees, require_size
-from treecli.output.export.spellings import level_spellings, missing_numbers
+from treecli.output.export.spellings import PADDING, level_spellings, missing_numbers, replacements
 from treecli.runtime.errors import UserError
 from treecli.trees.ensemble import AS_MISSING, SURROGATE, Ensemble, leaf_mask
 
@@ -24,7 +27,9 @@ DOUBLE, INTEGER, FLAG, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorPro
 Value = str  # the name of a tensor
 TREES_PER_BLOCK = 16  # bounds the memory that a row takes
 OPERATOR_SETS = {"": 18, "ai.onnx.ml": 3}
-IR_VERSION = 8
+TEXT_OPERATOR_SET = 20  # the first that can split and join text
+UNMATCHED, BLANK = -1, -2  # in place of a level's position
+EDGE = "\uffff"  # marks a label's ends; Unicode keeps it out of text
 MOST_NODES = 30_000_000  # an ONNX file holds 2 GB
 
 
@@ -169,17 +174,92 @@ class Walk:
         return graph.repeat(-(-len(self.roots) // size), start, DOUBLE, add_block) if size else start
 
 
-def _encoded(graph: Graph, feature: Column, blanks: list[float]) -> Value:
-    """[row, 1]"""
-    value = feature.name
-    if feature.levels:
-        trimmed = level_spellings(feature)  # ONNX cannot trim text
-        spellings = {form.format(word): code for word, code in trimmed.items() for form in ("{}", " {}", "{} ")}
-        table = {"keys_strings": list(spellings), "values_int64s": list(spellings.values()), "default_int64": -1}
-        value, blanks = graph("Cast", graph("LabelEncoder", value, domain="ai.onnx.ml", **table), to=DOUBLE), [-1.0]
-    for blank in blanks if feature.kind in ("number", "category") else ():
-        value = graph("Where", graph("Equal", value, blank), np.nan, value)
-    return graph("Unsqueeze", value, [1])
+def _rejoined(graph: Graph, labels: Value, old: str, new: str) -> Value:
+    """[label, 1] with `new` for each `old`, since ONNX has no operator that replaces text.
+
+    An empty `old` stands for each run of spaces, and those at the ends are dropped.
+    """
+    parts, counts = graph.several(2, "StringSplit", labels, delimiter=old)
+
+    def append(turn: Value, joined: Value) -> Value:
+        at = graph("Add", turn, 1)
+        longer = graph("StringConcat", graph("StringConcat", joined, [new]), graph("Gather", parts, at, axis=2))
+        return graph("Where", graph("Less", at, counts), longer, joined)
+
+    turns = graph("Sub", graph("ReduceMax", counts, keepdims=0), 1)
+    return graph.repeat(turns, graph("Gather", parts, 0, axis=2), STRING, append)
+
+
+def _folded(graph: Graph, labels: Value, schema: Schema) -> Value:
+    changes = replacements(schema.columns) | dict(zip(ascii_uppercase, ascii_lowercase, strict=True))
+    for old, new in changes.items():
+        labels = _rejoined(graph, labels, old, new)
+    labels = graph("StringConcat", graph("StringConcat", [EDGE], _rejoined(graph, labels, "", " ")), [EDGE])
+    for character in PADDING:
+        labels = _rejoined(graph, _rejoined(graph, labels, EDGE + character, EDGE), character + EDGE, EDGE)
+    return _rejoined(graph, _rejoined(graph, labels, EDGE, " "), "", " ")
+
+
+def _as_decimals(graph: Graph, labels: Value) -> Value:
+    """With points for commas, and without up to 31 zeros at the end."""
+    labels = graph("StringConcat", _rejoined(graph, labels, ",", "."), [EDGE])
+    for zeros in 16, 8, 4, 2, 1:
+        labels = _rejoined(graph, labels, "0" * zeros + EDGE, EDGE)
+    return _rejoined(graph, labels, EDGE, "")
+
+
+def _look_up(graph: Graph, labels: Value, codes: Mapping[str, int | None]) -> Value:
+    table = {word: BLANK if code is None else code for word, code in {"": None, **codes}.items()}
+    entries = {"keys_strings": list(table), "values_int64s": list(table.values()), "default_int64": UNMATCHED}
+    return graph("LabelEncoder", labels, domain="ai.onnx.ml", **entries)
+
+
+def _level_codes(graph: Graph, schema: Schema) -> Value:
+    """[row, category]: each label's level, or a negative number."""
+    categories = [each for each in schema.columns if each.levels]
+    spellings = [level_spellings(each, schema) for each in categories]
+    as_written = [
+        {level: code for code, level in enumerate(each.levels)} | own.exact
+        for each, own in zip(categories, spellings, strict=True)
+    ]
+    columns = [graph("Unsqueeze", each.name, [1]) for each in categories]
+
+    def match_the_rest(_: Value, codes: Value) -> Value:
+        rest = graph("Where", graph("Equal", codes, UNMATCHED), graph("Concat", *columns, axis=1), [""])
+        distinct, _, places = graph.several(3, "Unique", rest)
+        places = graph("Reshape", places, graph("Shape", codes))
+        # With a word among them, splitting always gives a first part.
+        labels = graph("Unsqueeze", graph("Concat", distinct, ["word"], axis=0), [1])
+        folded = _folded(graph, labels, schema)
+        attempts: list[tuple[Value, list[Mapping[str, int | None]]]] = [
+            (_rejoined(graph, labels, "", " "), [own.exact for own in spellings]),
+            (folded, [own.folded for own in spellings]),
+            (_as_decimals(graph, folded), [own.decimals for own in spellings]),
+        ]
+        for words, tables in attempts:
+            found = graph("Concat", *(_look_up(graph, words, table) for table in tables), axis=1)
+            codes = graph("Where", graph("Equal", codes, UNMATCHED), graph("GatherElements", found, places), codes)
+        return codes
+
+    codes = graph("Concat", *(_look_up(graph, *pair) for pair in zip(columns, as_written, strict=True)), axis=1)
+    # Folding is slow, so it runs once if some label needs it, and otherwise not at all.
+    unmatched = graph("ReduceSum", graph("Cast", graph("Equal", codes, UNMATCHED), to=INTEGER), keepdims=0)
+    return graph.repeat(graph("Min", unmatched, 1), codes, INTEGER, match_the_rest)
+
+
+def _encoded(graph: Graph, schema: Schema) -> Value:
+    """[row, column]"""
+    if schema.level_counts.any():
+        codes = graph("Cast", _level_codes(graph, schema), to=DOUBLE)
+        codes = graph("Where", graph("Less", codes, 0.0), np.nan, codes)
+    values, positions = [], count()
+    for feature in schema.columns:
+        value = graph("Gather", codes, next(positions), axis=1) if feature.levels else feature.name
+        if feature.kind == "number":
+            for blank in missing_numbers(schema):
+                value = graph("Where", graph("Equal", value, blank), np.nan, value)
+        values.append(graph("Unsqueeze", value, [1]))
+    return graph("Concat", *values, axis=1)
 
 
 def _lines(graph: Graph, formula: Formula, x: Value) -> Value:
@@ -198,7 +278,7 @@ def _lines(graph: Graph, formula: Formula, x: Value) -> Value:
 def _scores(graph: Graph, formula: Formula) -> Value:
     schema, trees = formula.schema, as_trees(formula)
     require_size(len(trees.nodes) + trees.values.size // 4, MOST_NODES, "ONNX")
-    x = graph("Concat", *(_encoded(graph, each, missing_numbers(schema)) for each in schema.columns), axis=1)
+    x = _encoded(graph, schema)
     walk = Walk(graph, trees, x)
     scores = graph("Expand", formula.base, graph("Concat", walk.rows, [1], axis=0))
     scores = graph("Add", scores, walk.median()) if trees.by_median else walk.total(scores)
@@ -219,7 +299,8 @@ def _results(graph: Graph, formula: Formula, means: Value) -> list[ValueInfoProt
     target = formula.schema.target
     columns = [graph("Gather", means, index, axis=1) for index in range(len(target.classes) or 1)]
     if not target.classes:
-        return [graph.output(graph("Exp", columns[0]) if target.transform else columns[0], "prediction", DOUBLE)]
+        mean = graph("Exp", graph("Clip", columns[0], "", LARGEST_LOG)) if target.transform else columns[0]
+        return [graph.output(mean, "prediction", DOUBLE)]
     if formula.cutoff is None:
         is_best = graph("GreaterOrEqual", graph("Div", means, TIE), graph("ReduceMax", means, [1]))
         choice = graph("ArgMax", graph("Cast", is_best, to=DOUBLE), axis=1, keepdims=0)
@@ -231,16 +312,21 @@ def _results(graph: Graph, formula: Formula, means: Value) -> list[ValueInfoProt
 
 
 def to_onnx(formula: Formula) -> bytes:
-    for name in set(formula.inputs) & set(formula.outputs):
-        raise UserError(f"ONNX cannot have an input and a result both named {name!r}. Rename the column and refit.")
+    if taken := [name for name in formula.inputs if name in formula.outputs]:
+        raise UserError(f"ONNX cannot have an input and a result both named {taken[0]!r}. Rename the column and refit.")
     graph = Graph({*formula.inputs, *formula.outputs})
     outputs = _results(graph, formula, _link(graph, formula, _scores(graph, formula)))
-    categories = {each.name for each in formula.schema.columns if each.levels}
-    inputs = [column(name, STRING if name in categories else DOUBLE) for name in dict.fromkeys(formula.inputs)]
+    kinds = dict.fromkeys(formula.inputs, "number") | {each.name: each.kind for each in formula.schema.columns}
+    inputs = [column(name, STRING if kind == "category" else DOUBLE) for name, kind in kinds.items()]
+    operator_sets = OPERATOR_SETS | {"": TEXT_OPERATOR_SET} if "category" in kinds.values() else OPERATOR_SETS
+    opsets = [helper.make_opsetid(*each) for each in operator_sets.items()]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "treecli", inputs, outputs, graph.constants),
-        opset_imports=[helper.make_opsetid(*each) for each in OPERATOR_SETS.items()],
-        ir_version=IR_VERSION,
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="treecli",
     )
+    # Numbers, dates and times are all doubles, so the inputs alone do not say how to prepare a column.
+    missing = sorted(MISSING_WORDS | {token.lower() for token in formula.schema.missing})
+    helper.set_model_props(model, {"kinds": json.dumps(kinds), "missing": json.dumps(missing)})
     return model.SerializeToString()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.schema import Schema
-from treecli.output.export.sql_dialects import chain, exact_number, number
+from treecli.output.export.sql_dialects import Dialect, chain
 from treecli.trees.ensemble import AS_MISSING, Ensemble, leaf_mask
 
 DEEPEST_CASE = 6  # SQLite's parser has a small stack, which the query around a tree needs too
@@ -20,7 +20,7 @@ MOST_RANK_COLUMNS = 200
 MANY_USES = 8
 SPLIT_FIELDS = ["feature", "threshold", "by_level", "slot"]
 LEAST_NODES = 10_000
-DEEPEST = 100
+DEEPEST_WALK = 100
 TREES_PER_BLOCK = 500
 
 
@@ -35,12 +35,9 @@ class Conditions:
     """The splits of an ensemble as SQL. A set of levels is a string with a digit for each level, since DuckDB
     turns every long IN list into a join."""
 
-    def __init__(self, trees: Ensemble, schema: Schema) -> None:
-        self.trees, self.level_counts = trees, schema.level_counts
-        of_levels = trees.nodes[trees.nodes["by_level"]]
-        uses = Counter(of_levels[self.level_counts[of_levels["feature"]] > MANY_LEVELS][["feature", "slot"]].tolist())
-        shared = [stretch for stretch, count in uses.most_common(MOST_RANK_COLUMNS) if count > MANY_USES]
-        self.ranked = {stretch: f"r{index}" for index, stretch in enumerate(shared)}
+    def __init__(self, trees: Ensemble, schema: Schema, dialect: Dialect) -> None:
+        self.trees, self.level_counts, self.dialect = trees, schema.level_counts, dialect
+        self._ranked: dict[tuple[int, int], str] = {}
         self._test = cache(self._write_test)
         self._named: dict[str, str] = {}
 
@@ -54,10 +51,14 @@ class Conditions:
     def _ranks(self, feature: int, slot: int) -> np.ndarray:
         return self.trees.level_ranks[slot : slot + self.level_counts[feature]]
 
-    def rank_columns(self) -> dict[str, str]:
-        """Where many splits cut one ordering of many levels, a row's place in it is looked up once."""
+    def rank_columns(self, most: int) -> dict[str, str]:
+        """Where many splits cut one ordering of many levels, a row's place in it is from now on looked up once."""
+        of_levels = self.trees.nodes[self.trees.nodes["by_level"]]
+        uses = Counter(of_levels[self.level_counts[of_levels["feature"]] > MANY_LEVELS][["feature", "slot"]].tolist())
+        shared = [stretch for stretch, count in uses.most_common(min(most, MOST_RANK_COLUMNS)) if count > MANY_USES]
+        self._ranked = {stretch: f"r{index}" for index, stretch in enumerate(shared)}
         columns = {}
-        for (feature, slot), column in self.ranked.items():
+        for (feature, slot), column in self._ranked.items():
             ranks = self._ranks(feature, slot).tolist()
             width = len(str(len(ranks)))
             digits = "".join(f"{rank:0{width}}" for rank in ranks)
@@ -67,9 +68,9 @@ class Conditions:
 
     def _write_test(self, split: Split, above: bool) -> str:
         """Whether the value is on that side of the threshold; NULL if it counts as missing."""
-        column = self.ranked.get((split.feature, split.slot)) if split.by_level else f"x{split.feature}"
+        column = self._ranked.get((split.feature, split.slot)) if split.by_level else f"x{split.feature}"
         if column:
-            return f"{column} {'>=' if above else '<'} {exact_number(split.threshold)}"
+            return f"{column} {'>=' if above else '<'} {self.dialect.exact_number(split.threshold)}"
         ranks = self._ranks(split.feature, split.slot)
         digits = "".join(np.where(ranks == AS_MISSING, "?", np.where(ranks >= split.threshold, "1", "0")).tolist())
         digit = f"substr('{digits}', x{split.feature}, 1)"
@@ -88,7 +89,8 @@ class Conditions:
         if len(trees.surrogates):
             for each in trees.surrogates[trees.surrogate_starts[index] : trees.surrogate_starts[index + 1]]:
                 tests.append(self._test(Split(*each[SPLIT_FIELDS].item()), right != bool(each["flipped"])))
-        tests += ["TRUE"] * (missing_right == right)
+        if missing_right == right:
+            tests.append("TRUE")
         return f"coalesce({', '.join(tests)})" if len(tests) > 1 else tests[0]
 
 
@@ -116,7 +118,7 @@ class Tree:
 
     def expression(self, node: int = 0, depth: int = 1) -> str:
         if not self.nesting[node]:
-            return number(self.values[node])
+            return self.conditions.dialect.number(self.values[node])
         return f"CASE {' '.join(self._cases(node, depth, []))} END"
 
     def _cases(self, node: int, depth: int, path: list[str]) -> Iterator[str]:
@@ -129,11 +131,18 @@ class Tree:
             else:
                 yield from self._cases(left + right, depth, [*path, condition])
             node = left + (not right)
-        yield (f"WHEN {' AND '.join(path)} THEN " if path else "ELSE ") + number(self.values[node])
+        yield (f"WHEN {' AND '.join(path)} THEN " if path else "ELSE ") + self.conditions.dialect.number(
+            self.values[node]
+        )
 
 
-def suits_lists(trees: Ensemble) -> bool:
-    return len(trees.nodes) >= LEAST_NODES and not len(trees.surrogates) and trees.depths.max() <= DEEPEST
+def is_large(trees: Ensemble) -> bool:
+    return len(trees.nodes) >= LEAST_NODES
+
+
+def suits_lists(trees: Ensemble, dialect: Dialect) -> bool:
+    is_plain_sum = not trees.by_median and not len(trees.surrogates)
+    return dialect.has_lists and is_large(trees) and is_plain_sum and trees.depths.max() <= DEEPEST_WALK
 
 
 def _listed(values: np.ndarray, kind: str = "INTEGER") -> str:
@@ -178,7 +187,7 @@ class _Block:
             tree, at = tree[is_split].repeat(2), (splits["left"][:, None] + np.arange(2)).ravel()
             states, is_split = self._states(tree, at)
             above = f"CAST({self._value(splits)} >= {_listed(splits['threshold'], 'DOUBLE')}[n] AS INTEGER)"
-            right = f"coalesce({above}, {_listed(splits['missing_right'] * 1)}[n])"
+            right = f"coalesce({above}, {_listed(splits['missing_right'].astype(int))}[n])"
             walk = f"[CASE WHEN n < 0 THEN n ELSE {_listed(states)}[2 * n - 1 + {right}] END FOR n IN {walk}]"
         return f"list_aggregate([{_listed(self.values, 'DOUBLE')}[-n] FOR n IN {walk}], 'sum')"
 
@@ -194,8 +203,3 @@ def walked_sum(trees: Ensemble, schema: Schema, output: int) -> str:
     used = set(np.unique(trees.nodes["feature"][~leaf_mask(trees.nodes)]).tolist())
     cells = ", ".join(f"x{index}" if index in used else "NULL" for index in range(len(schema.columns)))
     return f"[{chain(' + ', totals or ['0'])} FOR cells IN [CAST([{cells}] AS DOUBLE[])]][1]"
-
-
-def either(for_sqlite: str, for_duckdb: str) -> str:
-    """Comments nest in DuckDB and not in SQLite, so each sees only its own expression."""
-    return f"/* /* SQLite reads the CASEs, and DuckDB the lists after them. */ {for_sqlite}\n    -- */ {for_duckdb}\n"
