@@ -20,19 +20,21 @@ def export(
     cutoff: float | None = None,
     table: str | None = None,
     keep: Sequence[str] = (),
+    dialect: str | None = None,
 ) -> str | bytes:
     """The model as a SQL query, an ONNX file's bytes or a JSON document, which give what `predict` gives.
 
     The query reads `table`, by default `data`, and copies the `keep` columns. A `cutoff` overrides the model's own.
+    It is for the `dialect` sqlite, duckdb or postgres; without one, SQLite and DuckDB both run it.
     """
     if to not in FORMS:
         raise UserError(f"There is no export to {to!r}. {suggestion(to, FORMS)}")
-    if to != "sql" and (table is not None or keep):
-        raise UserError("--table and --keep apply only to --to sql.")
+    if to != "sql" and (table is not None or keep or dialect is not None):
+        raise UserError("--table, --keep and --dialect apply only to --to sql.")
     fitted = model if isinstance(model, Model) else load(model)
     formula = formula_of(fitted, cutoff)
     if to == "sql":
-        return to_sql(formula, "data" if table is None else table, [keep] if isinstance(keep, str) else keep)
+        return to_sql(formula, "data" if table is None else table, [keep] if isinstance(keep, str) else keep, dialect)
     if to == "json":
         return to_json(formula, fitted.family)
     require_extra("onnx", "onnx")

@@ -25,6 +25,9 @@ def _check_destination(out: Path | None, overwrite: bool, to: str) -> None:
 def export(
     model: options.ModelPath,
     to: Annotated[Literal["sql", "onnx", "json"], typer.Option(help="The form to write.")],
+    dialect: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The database that the SQL is for: sqlite, duckdb or postgres.")
+    ] = None,
     table: Annotated[str | None, typer.Option(metavar="NAME", help="The table that the SQL reads; data.")] = None,
     keep: options.Keep = None,
     cutoff: options.Cutoff = None,
@@ -41,7 +44,7 @@ def export(
       treecli export runs/ames --to onnx -o ames.onnx
     """
     _check_destination(out, overwrite, to)
-    written = treecli.export(model, to, cutoff=cutoff, table=table, keep=options.names_in(keep))
+    written = treecli.export(model, to, cutoff=cutoff, table=table, keep=options.names_in(keep), dialect=dialect)
     if isinstance(written, str):
         written = (printable(written) if out is None and sys.stdout.isatty() else written).encode()
     if out is None:
