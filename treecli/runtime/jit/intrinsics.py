@@ -24,6 +24,7 @@ def prefetch(_typing: Any, array: Any, flat_index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(item_pointer(context, builder, signature, arguments), BYTE_POINTER)
         kind = ir.FunctionType(ir.VoidType(), [BYTE_POINTER, INT32, INT32, INT32])
+        # With typed pointers, as in LLVM 14, the name ends in "p0i8"; LLVM corrects the ending as it parses.
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read, keep_close, data = INT32(0), INT32(3), INT32(1)
         builder.call(function, [address, read, keep_close, data])
@@ -43,6 +44,8 @@ def lowest_set_bit(_typing: Any, word: Any) -> Any:
 
 @intrinsic
 def count_bits(_typing: Any, word: Any) -> Any:
+    """The number of 1s in a 64-bit word."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 

@@ -1,6 +1,10 @@
 """Vectors as single values in kernels, for loops that the compiler does not vectorise by itself.
 
-`load`, `store`, `splat` and `gather` deal in eight doubles; the rest take vectors of any width.
+Vectors of floats take + - * / and < <= > >=, with each other or with numbers. A comparison gives a mask, and
+masks take &. LLVM cuts a vector into whatever registers the processor has, with the same results on all.
+
+`load`, `store`, `splat`, `gather` and `only_lane` deal in `WIDTH` lanes; `loader`, `storer` and `filler` make the
+first three for other widths. `at_least` and `among` take 64 lanes, and the rest any power of two.
 """
 
 import math
@@ -16,12 +20,22 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from treecli.runtime.jit.intrinsics import INT32, item_pointer
 
-# The numba type of a vector of any item and width, its operators, and the makings of intrinsics on it.
-#
-# Vectors of floats take + - * / and comparisons, with each other or with numbers; a comparison gives a mask, and
-# masks take &. LLVM cuts a vector into whatever registers the processor has, with the same results on all.
+WIDTH = 8
+CACHE_LINE = 64
+WORD = ir.IntType(64)
 
+Vector = Any  # in a kernel's annotations
 Emit = Callable[[Any, Any], Any]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector lies across two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + CACHE_LINE, dtype=np.uint8)
+    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+# The type
 
 
 class VectorType(types.Type):
@@ -39,50 +53,69 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.item).get_value_type(), kind.width))
 
 
-def pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
+DOUBLES = VectorType(types.float64, WIDTH)
+
+
+# Pieces of generated code
+
+
+def _pick(builder: Any, vector: Any, lanes: Iterable[int]) -> Any:
     chosen = list(lanes)
     return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(chosen))(chosen))
 
 
-def assemble(builder: Any, items: list[Any]) -> Any:
+def _assemble(builder: Any, items: list[Any]) -> Any:
     vector = ir.VectorType(items[0].type, len(items))(ir.Undefined)
     for lane, item in enumerate(items):
         vector = builder.insert_element(vector, item, INT32(lane))
     return vector
 
 
-def repeat(builder: Any, item: Any, width: int) -> Any:
+def _repeat(builder: Any, item: Any, width: int) -> Any:
     first = builder.insert_element(ir.VectorType(item.type, width)(ir.Undefined), item, INT32(0))
-    return pick(builder, first, [0] * width)
+    return _pick(builder, first, [0] * width)
 
 
-def fold(builder: Any, vector: Any, combine: Emit) -> Any:
+def _fold(builder: Any, vector: Any, combine: Emit) -> Any:
     """One item from all, by combining the lower half with the upper again and again."""
     while half := vector.type.count // 2:
-        vector = combine(pick(builder, vector, range(half)), pick(builder, vector, range(half, 2 * half)))
+        vector = combine(_pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half)))
     return builder.extract_element(vector, INT32(0))
 
 
-def as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: VectorType) -> Any:
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: VectorType) -> Any:
     """A vector as it is, or a number in every lane."""
     if isinstance(kind, VectorType):
         return value
-    return repeat(builder, context.cast(builder, value, kind, wanted.item), wanted.width)
+    return _repeat(builder, context.cast(builder, value, kind, wanted.item), wanted.width)
 
 
-def vector_among(*kinds: Any) -> VectorType | None:
+def _vector_among(*kinds: Any) -> VectorType | None:
     """The one type of vector among these types, if there is just one."""
     found = {kind for kind in kinds if isinstance(kind, VectorType)}
     return found.pop() if len(found) == 1 else None
 
 
+def _converted(context: Any, builder: Any, vector: Any, kind: VectorType, wanted: VectorType) -> Any:
+    """Between doubles and unsigned numbers, or from singles to doubles."""
+    if kind == wanted:
+        return vector
+    if isinstance(kind.item, types.Integer):
+        return builder.uitofp(vector, context.get_value_type(wanted))
+    convert = builder.fptoui if isinstance(wanted.item, types.Integer) else builder.fpext
+    return convert(vector, context.get_value_type(wanted))
+
+
+# Operators
+
+
 def _define(operation: Any, emit: Callable[..., Any], *leading: str) -> None:
-    """`leading` holds a comparison's symbol."""
+    """Give vectors an operator. `leading` holds a comparison's symbol, and then the result is a mask."""
 
     @type_callable(operation)
     def infer(_context: Any) -> Any:
         def result(left: Any, right: Any) -> VectorType | None:
-            kind = vector_among(left, right)
+            kind = _vector_among(left, right)
             return kind.of(types.boolean) if kind and leading else kind
 
         return result
@@ -93,7 +126,7 @@ def _define(operation: Any, emit: Callable[..., Any], *leading: str) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = next(kind for kind in signature.args if isinstance(kind, VectorType))
         pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, *leading, *(as_vector(context, builder, value, given, kind) for value, given in pairs))
+        return emit(builder, *leading, *(_as_vector(context, builder, value, given, kind) for value, given in pairs))
 
 
 _define(operator.add, ir.IRBuilder.fadd)
@@ -107,14 +140,7 @@ _define(operator.gt, ir.IRBuilder.fcmp_ordered, ">")
 _define(operator.ge, ir.IRBuilder.fcmp_ordered, ">=")
 
 
-def _converted(context: Any, builder: Any, vector: Any, kind: VectorType, wanted: VectorType) -> Any:
-    """Between doubles and unsigned numbers, or from singles to doubles."""
-    if kind == wanted:
-        return vector
-    if isinstance(kind.item, types.Integer):
-        return builder.uitofp(vector, context.get_value_type(wanted))
-    convert = builder.fptoui if isinstance(wanted.item, types.Integer) else builder.fpext
-    return convert(vector, context.get_value_type(wanted))
+# Loading and storing
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, step: int) -> Any:
@@ -161,28 +187,14 @@ def filler(width: int, as_doubles: bool = False) -> Any:
     @intrinsic
     def fill(_typing: Any, number: Any) -> Any:
         kind = VectorType(types.float64 if as_doubles else number, width)
-        return kind(kind.item), lambda _context, builder, _, arguments: repeat(builder, arguments[0], width)
+        return kind(kind.item), lambda _context, builder, _, arguments: _repeat(builder, arguments[0], width)
 
     return fill
 
 
-WIDTH = 8
-CACHE_LINE = 64
-WORD = ir.IntType(64)
-DOUBLES = VectorType(types.float64, WIDTH)
-
-Vector = Any
-
 # A row of a contiguous array [row, WIDTH] of doubles or unsigned numbers.
 load, store = loader(WIDTH, WIDTH, as_doubles=True), storer(WIDTH)
 splat = filler(WIDTH, as_doubles=True)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector lies across two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + CACHE_LINE, dtype=np.uint8)
-    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 @intrinsic
@@ -193,22 +205,24 @@ def gather(_typing: Any, array: Any, start: Any, offsets: Any) -> Any:
         first = item_pointer(context, builder, signature, arguments)
         steps = cgutils.unpack_tuple(builder, arguments[2], WIDTH)
         items = [builder.load(builder.gep(first, [step])) for step in steps]
-        return builder.uitofp(assemble(builder, items), context.get_value_type(DOUBLES))
+        return builder.uitofp(_assemble(builder, items), context.get_value_type(DOUBLES))
 
     return DOUBLES(array, start, offsets), generate
 
 
 @intrinsic
-def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """`mask` is a comparison's result, or a word with a bit for each lane."""
-    kind = vector_among(chosen, otherwise) or mask.of(types.float64)
+def add_pair(_typing: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the 64-bit integer `cells[index]` and the one after it, with one instruction."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.bitcast(arguments[0], context.get_value_type(kind.of(types.boolean)))
-        pairs = zip(arguments[1:], signature.args[1:], strict=True)
-        return builder.select(flags, *(as_vector(context, builder, value, given, kind) for value, given in pairs))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        addend = _assemble(builder, list(arguments[2:]))
+        address = builder.bitcast(item_pointer(context, builder, signature, arguments), addend.type.as_pointer())
+        builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
 
-    return kind(mask, chosen, otherwise), generate
+    return types.void(cells, index, types.int64, types.int64), generate
+
+
+# Arithmetic on lanes
 
 
 @intrinsic
@@ -229,7 +243,7 @@ def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
 @intrinsic
 def total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes, added pairwise."""
-    return vector.item(vector), lambda context, builder, _, arguments: fold(builder, arguments[0], builder.fadd)
+    return vector.item(vector), lambda context, builder, _, arguments: _fold(builder, arguments[0], builder.fadd)
 
 
 @intrinsic
@@ -237,9 +251,25 @@ def largest(_typing: Any, vector: Any) -> Any:
     """The greatest lane of a vector without NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return fold(builder, arguments[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+        return _fold(builder, arguments[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
     return vector.item(vector), generate
+
+
+# Masks
+
+
+@intrinsic
+def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """`mask` is a comparison's result, or a word with a bit for each lane."""
+    kind = _vector_among(chosen, otherwise) or mask.of(types.float64)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(arguments[0], context.get_value_type(kind.of(types.boolean)))
+        pairs = zip(arguments[1:], signature.args[1:], strict=True)
+        return builder.select(flags, *(_as_vector(context, builder, value, given, kind) for value, given in pairs))
+
+    return kind(mask, chosen, otherwise), generate
 
 
 @intrinsic
@@ -247,7 +277,7 @@ def mask_bits(_typing: Any, mask: Any) -> Any:
     """A bit for each lane, the first lane's lowest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.width)), ir.IntType(64))
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.width)), WORD)
 
     return types.uint64(mask), generate
 
@@ -258,7 +288,7 @@ def only_lane(_typing: Any, lane: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         every = ir.VectorType(INT32, WIDTH)(list(range(WIDTH)))
-        return builder.icmp_signed("==", repeat(builder, arguments[0], WIDTH), every)
+        return builder.icmp_signed("==", _repeat(builder, arguments[0], WIDTH), every)
 
     return VectorType(types.boolean, WIDTH)(types.int32), generate
 
@@ -268,7 +298,7 @@ def at_least(_typing: Any, codes: Any, least: Any) -> Any:
     """A bit for each of 64 unsigned codes that is `least` or more."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        passes = builder.icmp_unsigned(">=", arguments[0], repeat(builder, arguments[1], codes.width))
+        passes = builder.icmp_unsigned(">=", arguments[0], _repeat(builder, arguments[1], codes.width))
         return builder.bitcast(passes, WORD)
 
     return types.uint64(codes, codes.item), generate
@@ -280,19 +310,7 @@ def among(_typing: Any, codes: Any, subset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         shifts = builder.zext(arguments[0], ir.VectorType(WORD, codes.width))
-        shifted = builder.lshr(repeat(builder, arguments[1], codes.width), shifts)
+        shifted = builder.lshr(_repeat(builder, arguments[1], codes.width), shifts)
         return builder.bitcast(builder.trunc(shifted, ir.VectorType(ir.IntType(1), codes.width)), WORD)
 
     return types.uint64(codes, types.uint64), generate
-
-
-@intrinsic
-def add_pair(_typing: Any, cells: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add to the 64-bit integer `cells[index]` and the one after it, with one instruction."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        addend = assemble(builder, list(arguments[2:]))
-        address = builder.bitcast(item_pointer(context, builder, signature, arguments), addend.type.as_pointer())
-        builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
-
-    return types.void(cells, index, types.int64, types.int64), generate
