@@ -1,4 +1,4 @@
-"""Compiling helpers only as far as LLVM's intermediate code.
+"""Compiling helpers only as far as LLVM's intermediate code, on a tested numba. It builds on numba's internals.
 
 numba optimises every function to machine code, and then again inside each caller, so a deep call tree is
 compiled many times over. Helpers run only inside a kernel, which is optimised once, as a whole.
