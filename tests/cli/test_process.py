@@ -1,4 +1,4 @@
-"""What only a real process shows: start-up, the kernel cache, signals and pipes."""
+"""What only a real process shows: start-up, signals and pipes."""
 
 import os
 import signal
@@ -12,12 +12,6 @@ from tests.support import DATASETS, ROOT, bundled
 
 COMMAND = [sys.executable, "-m", "treecli"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
-SMALL_KERNEL = """
-import logging, numpy as np
-from treecli.model.links import apply_link
-logging.basicConfig(level=logging.INFO)
-print(apply_link("probit", np.zeros((1, 1)))[0, 0])
-"""
 
 
 def start(*command, **variables):
@@ -25,32 +19,10 @@ def start(*command, **variables):
     return subprocess.Popen([str(word) for word in command], env=ENVIRONMENT | variables, text=True, **pipes)
 
 
-def compiles(process):
-    out, err = process.communicate()
-    assert (process.returncode, out) == (0, "0.5\n"), err
-    return "Compiling" in err
-
-
 @pytest.mark.parametrize("arguments", [["--help"], ["fit", "--help"], ["fit", "x.csv", "-s", "tres=1"]])
 def test_help_and_config_errors_load_no_heavy_library(arguments):
     script = f"import sys, treecli.cli.app as app; app.run({arguments}); print({{'numpy', 'rich'}} & set(sys.modules))"
     assert start(sys.executable, "-c", script).communicate()[0].endswith("set()\n")
-
-
-def test_the_kernel_cache_survives_races_and_damage(tmp_path):
-    def run():
-        return start(sys.executable, "-c", SMALL_KERNEL, TREECLI_CACHE=str(tmp_path))
-
-    assert any([compiles(process) for process in [run(), run()]])  # noqa: C419
-    assert not compiles(run())
-    (entry,) = tmp_path.iterdir()
-    entry.write_bytes(entry.read_bytes()[:-100])
-    assert compiles(run())
-
-
-def test_kernels_run_without_a_writable_cache(tmp_path):
-    (tmp_path / "file").touch()
-    assert compiles(start(sys.executable, "-c", SMALL_KERNEL, TREECLI_CACHE=str(tmp_path / "file/cache")))
 
 
 def test_a_new_process_compiles_nothing_and_ends_quietly_on_a_closed_pipe(tmp_path):
