@@ -76,6 +76,7 @@ DIALECTS = {
         ignores_name_case=False,
         longest_name=63,
         most_columns=1664,
+        most_nodes=2_000_000,  # each takes about 4 kB of the server's memory
         # PostgreSQL compiles a query that it expects to be costly, which for trees takes far longer than running
         # them, and a query cannot turn that off. But it expects a tenth of the rows to pass a limit that it does
         # not know, so after these layers it expects hardly any.
