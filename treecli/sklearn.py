@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from treecli.api.training import fit
+from treecli.api.fit import fit
 from treecli.config.families import DEFAULT_FAMILY
 from treecli.data.names import LevelIndex
 from treecli.runtime.errors import UserError

@@ -4,11 +4,11 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
+from treecli.api.explaining import explain_batches
 
 import treecli
 from tests.inspection.fitted import EVERY, fitted
 from tests.support import mixed_table
-from treecli.api.explaining import explain_batches
 from treecli.inspection.shap.contributions import MOST_SAMPLED, Sampler, contributions
 from treecli.inspection.shap.median_shap import median_shap
 from treecli.inspection.shap.tree_shap import mean_scores, tree_shap

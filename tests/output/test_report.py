@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
-import treecli
-from tests.support import mixed_table
 from treecli.api.judging import gather_evidence
 from treecli.api.runs import open_run
 from treecli.api.unseen import sort_rows
+
+import treecli
+from tests.support import mixed_table
 from treecli.config.families import FAMILIES
 from treecli.model.metrics import score_all
 from treecli.output.report import page as composing

@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from treecli.tuning.finals import Finalist, Judge, seal_rows
+from treecli.tuning.scoring import Course
 
 import treecli
 from tests.support import encoded, mixed_table
 from treecli.config.families import FAMILIES
 from treecli.config.resolve import resolve_config
-from treecli.model.abilities import Fit, HeldOut, Training
+from treecli.families.base import Fit, Training
+from treecli.model.abilities import HeldOut
 from treecli.output.journal import Journal
-from treecli.tuning.finals import Finalist, Judge, seal_rows
-from treecli.tuning.scoring import Course
 
 TABLE, VALID = mixed_table(300), mixed_table(100, seed=1)
 RIDGE = {"model": "linear", "space": {"l2": {"low": 0.01, "high": 1e4, "log": True}}}

@@ -1,1 +1,1 @@
-"""What `import treecli` offers: each command as a function on data frames or files."""
+"""What `import treecli` offers: a module for each command, with a function of its name."""

@@ -9,11 +9,11 @@ from typing import Annotated, Any, get_origin
 import typer
 from msgspec import inspect as shape
 
+import treecli
 from treecli.config.settings import Setting
 from treecli.output.terminal.console import reporting, say
-from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError
-from treecli.runtime.parallel import use_threads
+from treecli.runtime.naming import naming_flags
 
 USER_MISTAKE = 2
 SYSTEM_FAULT = 1
@@ -93,7 +93,13 @@ def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callab
 
     def command(threads: int | None, quiet: bool, cluster: str | None = None, **values: Any) -> None:
         values.pop("redundant", None)
-        with _plain_errors(), reporting(quiet), use_threads(threads), use_cluster(cluster):
+        with (
+            _plain_errors(),
+            naming_flags(),
+            reporting(quiet),
+            treecli.use_threads(threads),
+            treecli.use_cluster(cluster),
+        ):
             gathered = {name: _given(flags, values) for name, flags in groups.items()}
             function(**values, **gathered)
             sys.stdout.flush()  # a full disk must not pass for success
@@ -104,7 +110,8 @@ def as_command(function: Callable[..., None], runs_jobs: bool = False) -> Callab
         parameters += map(_flag, groups[parameter.name].settings) if parameter.name in groups else own
     if "out" in names and "overwrite" not in names:  # so that a script may pass it wherever it passes --out
         parameters.append(_keyword("redundant", Redundant, False))
-    parameters += [_keyword("cluster", Cluster)] * runs_jobs
+    if runs_jobs:
+        parameters.append(_keyword("cluster", Cluster))
     parameters += [_keyword("threads", Threads), _keyword("quiet", Quiet, False)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

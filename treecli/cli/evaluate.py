@@ -2,8 +2,8 @@ from typing import Annotated, Literal
 
 import typer
 
+import treecli
 from treecli.cli import options
-from treecli.cli.drawing import draw_in, require_plot
 
 
 def evaluate(
@@ -24,18 +24,7 @@ def evaluate(
     Example:
       treecli evaluate runs/penguins test.csv --table confusion --plot
     """
-    require_plot(plot, {"--out": out})
-
-    from treecli.api.runs import open_run
-    from treecli.model.model import score_table
     from treecli.output.terminal.tables import print_frame
 
-    run = open_run(model)
-    fitted, rows = run.model, run.model.read_test_rows(data, **reading)
-    predicted = fitted.predictor.predict(rows.x, rows.offset)
-    shown = score_table(table, fitted.assess(rows, cutoff, predicted), fitted.schema)
-    if plot:
-        from treecli.output.plots.diagnostics import diagnostics
-
-        draw_in(out or run.folder, diagnostics(fitted, rows, predicted, cutoff), image)
+    shown = treecli.evaluate(model, data, table=table, cutoff=cutoff, plot=plot, out=out, image=image, **reading)
     print_frame(shown, format)

@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import treecli
 from treecli.cli import options
-from treecli.cli.drawing import draw_in, require_plot
-from treecli.output.run_folder import check_run_folder
-from treecli.runtime.errors import UserError
 from treecli.runtime.progress import note, warn
 
 if TYPE_CHECKING:
@@ -21,6 +19,14 @@ Features = Annotated[
 ]
 Top = Annotated[int, typer.Option(metavar="N", min=1, max=100, help="How many terms a picture shows.")]
 Samples = Annotated[int, typer.Option(metavar="N", help="Orders to sample where trees vote by their median.")]
+
+
+def _telling_scale(tables: Iterator["pd.DataFrame"], target: str) -> Iterator["pd.DataFrame"]:
+    for table in tables:
+        method, scale = table.attrs["method"], table.attrs["scale"]
+        tell = note if scale == target else warn  # other units than the target's could mislead
+        tell(f"Contributions, by {method}, add up to the prediction on this scale: {scale}.")
+        yield table
 
 
 def explain(
@@ -50,44 +56,29 @@ def explain(
       treecli explain runs/ames new.csv --keep id
       treecli explain runs/ames new.csv --row 3 --plot
     """
-    require_plot(plot, {"--out": out, "-f": feature, "--class": classes})
-
-    from treecli.api.explaining import explain_batches
-    from treecli.api.runs import open_run
-    from treecli.inspection.naming import class_positions
-    from treecli.inspection.shap.contributions import Sampler
     from treecli.output.terminal.tables import print_frames
 
-    run, sampler, kept = open_run(model), Sampler(), options.names_in(keep)
-    schema, folder = run.model.schema, out or run.folder
-    positions = [schema.find(name) for name in options.feature_names(feature, schema.names)]
-    outputs = class_positions(schema.target, classes or ())
-    if plot:
-        check_run_folder(folder, overwrite=True, names=())
-
-    def tables() -> Iterator["pd.DataFrame"]:
-        for table, found in explain_batches(
-            run, data, keep=kept, row=row, samples=samples, cutoff=cutoff, interval=interval, reading=reading
-        ):
-            method, scale = found.parts.method, found.parts.scale
-            tell = note if scale == schema.target.name else warn  # other units than the target's could mislead
-            tell(f"Contributions, by {method}, add up to the prediction on this scale: {scale}.")
-            if plot:
-                sampler.add(found)
-            yield table
-
-    stream = tables()
+    run = treecli.Run(model)
+    batches = treecli.explain_batches(
+        run,
+        data,
+        keep=options.names_in(keep),
+        row=row,
+        cutoff=cutoff,
+        interval=interval,
+        samples=samples,
+        plot=plot,
+        features=options.feature_names(feature, run.model.schema.names),
+        classes=classes or (),
+        top=top,
+        out=out,
+        image=image,
+        **reading,
+    )
+    tables = _telling_scale(batches, run.model.schema.target.name)
     if not plot:
-        return print_frames(stream, format)
+        return print_frames(tables, format)
     with suppress(BrokenPipeError):
-        print_frames(stream, format)
-    for _ in stream:  # the pictures are of all the rows, however few were shown
+        print_frames(tables, format)
+    for _ in tables:  # the pictures are of all the rows, however few were shown
         pass
-    if not sampler.sample:
-        raise UserError("There are no rows to draw.")
-    if len(sampler.sample) < sampler.seen:
-        note(f"Drawing a random {len(sampler.sample):,} of the {sampler.seen:,} rows.")
-
-    from treecli.output.plots.contributions import contribution_pictures
-
-    draw_in(folder, contribution_pictures(sampler.sample, positions, outputs, top), image)

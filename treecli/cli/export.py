@@ -8,18 +8,6 @@ import treecli
 from treecli.cli import options
 from treecli.output.text import printable
 from treecli.runtime.errors import UserError
-from treecli.runtime.files import atomic_write
-from treecli.runtime.progress import note
-
-
-def _check_destination(out: Path | None, overwrite: bool, to: str) -> None:
-    if out is None:
-        if to == "onnx" and sys.stdout.isatty():
-            raise UserError("An ONNX model is not text. Write it to a file: --out model.onnx")
-    elif out.exists() and not out.is_file():
-        raise UserError(f"{out} is not a file. Name one, such as --out model.{to}")
-    elif out.exists() and not overwrite:
-        raise UserError(f"{out} is there already. Give --overwrite to replace it.")
 
 
 def export(
@@ -43,15 +31,14 @@ def export(
       treecli export runs/ames --to sql --table houses --keep id > score.sql
       treecli export runs/ames --to onnx -o ames.onnx
     """
-    _check_destination(out, overwrite, to)
-    written = treecli.export(model, to, cutoff=cutoff, table=table, keep=options.names_in(keep), dialect=dialect)
-    if isinstance(written, str):
-        written = (printable(written) if out is None and sys.stdout.isatty() else written).encode()
+    if out is None and to == "onnx" and sys.stdout.isatty():
+        raise UserError("An ONNX model is not text. Write it to a file: --out model.onnx")
+    kept = options.names_in(keep)
+    written = treecli.export(
+        model, to, dialect=dialect, table=table, keep=kept, cutoff=cutoff, out=out, overwrite=overwrite
+    )
     if out is None:
+        if isinstance(written, str):
+            written = (printable(written) if sys.stdout.isatty() else written).encode()
         sys.stdout.buffer.write(written)
         sys.stdout.buffer.flush()
-        return
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(out) as file:
-        file.write(written)
-    note(f"Saved {out}")

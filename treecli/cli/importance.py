@@ -6,17 +6,10 @@ import typer
 
 import treecli
 from treecli.cli import options
-from treecli.output.run_folder import check_run_folder, writing_to
-from treecli.runtime.errors import UserError
-from treecli.runtime.progress import note
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from treecli.api.runs import Run
-    from treecli.inspection.importance import Ranking
-
-SELECTION_FILES = ("selection.csv", "selection.md", "selected.yaml")
 BAR_WIDTH = 20
 METHODS = "own (without DATA), permutation (with DATA), shap, drop, or one of the model's own measures, such as cover."
 
@@ -31,22 +24,6 @@ def _print(table: "pd.DataFrame", format: Literal["table", "csv", "json"] | None
         table = table.drop(columns=repeated, errors="ignore")
         table = table.assign(**{"": ["█" * int(width) for width in widths.fillna(0)]})
     print_frame(table, format)
-
-
-def _write_rankings(folder: Path, rankings: dict[str, "Ranking"], run: "Run", plot: bool) -> "pd.DataFrame":
-    from treecli.api.ranking import ranking_table
-    from treecli.output.results import write_csv
-
-    for name, ranking in rankings.items():
-        note(f"{name}: importance by {ranking.method}: the {ranking.meaning}, on {ranking.basis}.")
-    with writing_to(folder) as scratch:
-        write_csv(scratch / "importance.csv", table := ranking_table(rankings))
-        if plot:
-            from treecli.output.plots.canvas import save_figure
-            from treecli.output.plots.importance import importance_chart
-
-            save_figure(importance_chart(rankings, run.model.schema.target), scratch / "importance.png")
-    return table
 
 
 def importance(
@@ -83,24 +60,19 @@ def importance(
       treecli importance runs/ames test.csv --versus runs/forest
       treecli importance runs/ames --select random && treecli fit -c runs/ames/selected.yaml
     """
-    from treecli.api.keywords import open_rivals
-    from treecli.api.ranking import Options, rank
-    from treecli.api.runs import open_run
-    from treecli.output.selection import write_selection
-
-    run, how = open_run(model), Options(method, metric, repeats, folds, seed)
-    folder = out or run.folder
-    if select is None and probes is None:
-        check_run_folder(folder, True, ("importance.csv",) + ("importance.png",) * plot)
-        table = _write_rankings(folder, rank(open_rivals(run, versus or (), data), data, how, reading), run, plot)
-    else:
-        if versus:
-            raise UserError("Columns are selected for one model at a time. Leave out --versus.")
-        check_run_folder(folder, True, SELECTION_FILES + ("selection.png",) * plot)
-        selection = treecli.select(run, data, rule=select or "random", probes=probes, **how._asdict(), **reading)
-        with writing_to(folder) as scratch:
-            write_selection(scratch, selection, plot)
-        table = selection.table
-        note(f"Kept {len(selection.features):,} of {len(selection.schema.columns):,} columns; see selection.md.")
-    note(f"Saved in {folder}")
+    table = treecli.importance(
+        model,
+        data,
+        method=method,
+        versus=versus or (),
+        select=select,
+        probes=probes,
+        metric=metric,
+        repeats=repeats,
+        folds=folds,
+        seed=seed,
+        out=out or True,
+        plot=plot,
+        **reading,
+    )
     _print(table, format)

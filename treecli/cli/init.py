@@ -4,6 +4,7 @@ from typing import Annotated, Any
 import treecli
 from treecli.cli import options
 from treecli.cli.command import Flags
+from treecli.config.keywords import training_settings
 
 
 def init(
@@ -11,7 +12,7 @@ def init(
     model: options.Family = None,
     assignments: options.Assignments = None,
     *,
-    flags: Annotated[dict[str, Any], Flags(*options.training_flags())],
+    flags: Annotated[dict[str, Any], Flags(*training_settings())],
 ) -> None:
     """Print a commented config to start from.
 
@@ -20,6 +21,6 @@ def init(
       treecli init datasets/ames.csv -t Sale_Price > ames.yaml
       treecli init datasets/penguins.csv -t species -m forest > penguins.yaml
     """
-    config = treecli.init(data, **flags, **options.overrides(data, model, assignments))
+    config = treecli.init(data, model=model, parameters=options.parameters_in(assignments), **flags)
     sys.stdout.buffer.write(config.encode())  # a config is UTF-8 whatever the locale
     sys.stdout.buffer.flush()

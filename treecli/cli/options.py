@@ -9,22 +9,14 @@ import typer
 from treecli.cli.command import Flags
 from treecli.config.documents import parse_yaml
 from treecli.config.families import FAMILIES
-from treecli.config.schema import Config, CvConfig, DataConfig, Reading
-from treecli.config.settings import Setting, settings_of, split_commas
+from treecli.config.keywords import READING
+from treecli.config.settings import split_commas
 from treecli.runtime.errors import UserError
 
 DATA_HELP = "CSV or TSV (also compressed), Parquet, or - for standard input."
 
 
-def training_flags(*without: str) -> list[Setting]:
-    """The settings that say what to fit, then those that say how to read and validate."""
-    reading = settings_of(Reading)
-    roles = {name: setting for name, setting in settings_of(DataConfig).items() if name not in reading}
-    every = roles | settings_of(CvConfig) | reading | settings_of(Config)
-    return [setting for name, setting in every.items() if name not in ("path", *without)]
-
-
-ReadingFlags = Annotated[dict[str, Any], Flags(*settings_of(Reading).values())]
+ReadingFlags = Annotated[dict[str, Any], Flags(*READING)]
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 OptionalData = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
@@ -64,8 +56,8 @@ def names_in(options: Iterable[str] | None) -> list[str]:
     return [name for option in options or () for name in split_commas(option)]
 
 
-def overrides(data: str | None, model: str | None, assignments: list[str] | None) -> dict[str, Any]:
-    """DATA, --model and --set as settings that override a config."""
+def parameters_in(assignments: list[str] | None) -> dict[str, Any]:
+    """What --set gives."""
     parameters: dict[str, Any] = {}
     for assignment in assignments or ():
         key, equals, value = (part.strip() for part in assignment.partition("="))
@@ -74,4 +66,4 @@ def overrides(data: str | None, model: str | None, assignments: list[str] | None
         if key in parameters:
             raise UserError(f"--set gives {key!r} twice. Keep one.")
         parameters[key] = parse_yaml(value, f"--set {key}") if value[0] in "[{" or value == "null" else value
-    return {"path": data, "model": model, "parameters": parameters}
+    return parameters

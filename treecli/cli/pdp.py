@@ -7,10 +7,7 @@ import typer
 import treecli
 from treecli.cli import options
 from treecli.config.settings import split_commas
-from treecli.output.run_folder import check_run_folder, writing_to
 from treecli.output.terminal.console import say
-from treecli.runtime.errors import UserError, listing
-from treecli.runtime.progress import note
 
 Features = Annotated[
     list[str] | None,
@@ -69,33 +66,33 @@ def pdp(
       treecli pdp runs/ames -f Gr_Liv_Area --ice --center
       treecli pdp runs/ames -f Longitude -f Latitude --points
     """
-    from treecli.api.runs import open_run
-    from treecli.inspection.dependence.effect import joint_table
-    from treecli.inspection.naming import class_positions
-    from treecli.output.effects import effect_pictures, write_effects
     from treecli.output.terminal.tables import print_frame
 
-    run = open_run(model)
-    names = options.feature_names(feature, run.model.schema.names)
-    if surface and (len(names) != 2 or each or points):
-        raise UserError("--surface draws two columns together, without --points. Give -f twice.")
-    outputs, folder = class_positions(run.model.schema.target, classes or ()), out or run.folder
-    check_run_folder(folder, overwrite=True, names=())
-    lists = [split_commas(text) for text in values] if values else None
-    what = {"each": each, "top": top, "versus": versus or (), "rows": rows, **reading}
-    how = {"grid": grid, "values": lists, "blanks": blanks, "interval": interval, "points": points}
-    effects = treecli.effects(run, data, names, ice=ice, center=center, clusters=clusters, **what, **how)  # type: ignore[arg-type]
-    with writing_to(folder) as scratch:
-        write_effects(scratch, effects)
-        if plot:
-            from treecli.output.plots.canvas import save_figures
-
-            save_figures(effect_pictures(effects, outputs, surface), scratch, image)
-        written = sorted(path.name for path in scratch.iterdir())
-    note(f"Values are the {effects[0].scale}. Saved {listing(written, 6)} in {folder}")
-    print_frame(effects[0].table if names and not each else joint_table(effects), format)
+    run = treecli.Run(model)
+    effects = treecli.effects(
+        run,
+        data,
+        options.feature_names(feature, run.model.schema.names),
+        each=each,
+        top=top,
+        grid=grid,
+        values=[split_commas(text) for text in values] if values else None,
+        blanks=blanks,
+        ice=ice,
+        center=center,
+        clusters=clusters,
+        points=points,
+        surface=surface,
+        interval=interval,
+        versus=versus or (),
+        classes=classes or (),
+        rows=rows,
+        out=out or True,
+        plot=plot,
+        image=image,
+        **reading,
+    )
+    print_frame(effects.table, format)
     if chart or (chart is None and format in (None, "table") and sys.stdout.isatty() and sys.stderr.isatty()):
-        from treecli.output.terminal.chart import terminal_chart
-
-        for effect in effects:
-            say("\n" + terminal_chart(effect, outputs))
+        for drawn in effects.charts():
+            say("\n" + drawn)

@@ -1,12 +1,9 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import treecli
 from treecli.cli import options
-from treecli.cli.fit import FIT_FILES
-from treecli.config.resolve import resolve_config
-from treecli.output.run_folder import check_run_folder, saving_run
 
 
 def prune(
@@ -33,18 +30,8 @@ def prune(
     Example:
       treecli prune runs/boston --rule 1se -o runs/boston-pruned
     """
-    check_run_folder(out, overwrite, FIT_FILES + ("tree.png", "cp.png") * plot)
-
-    from treecli.api.pruning import with_paths
-    from treecli.api.runs import open_run
-    from treecli.output.results import write_fit
+    size: dict[str, Any] = {"cp": cp, "leaves": leaves, "rule": rule}
+    pruned = treecli.prune(model, data, out=out or True, overwrite=overwrite, plot=plot, **size, **reading)
     from treecli.output.terminal.tables import print_frame
 
-    run = open_run(model)
-    pruned = treecli.prune(run, data, cp=cp, leaves=leaves, rule=rule, **reading)
-    config = with_paths(pruned, run)
-    if data is not None:
-        config = resolve_config(config, {"path": data, **reading})
-    with saving_run(out, pruned.family, overwrite) as folder:
-        write_fit(folder, pruned, config, plot)
     print_frame(pruned.metrics, format)

@@ -4,11 +4,8 @@ import typer
 
 import treecli
 from treecli.cli import options
-from treecli.output.run_folder import check_run_folder, writing_to
 from treecli.output.text import printable
 from treecli.runtime.progress import note
-
-REPORT_FILE = "report.html"
 
 
 def report(
@@ -27,13 +24,6 @@ def report(
       treecli report runs/ames
       treecli report runs/ames test.csv --top 6 -o for-the-board
     """
-    from treecli.api.runs import open_run
-
-    run = open_run(model)
-    folder = out or run.folder
-    check_run_folder(folder, True, [REPORT_FILE])
-    page = treecli.report(run, data, top=top, worst=worst, **reading)
-    with writing_to(folder) as scratch:
-        page.save(scratch / REPORT_FILE)
+    page = treecli.report(model, data, top=top, worst=worst, out=out or True, **reading)
     note(page.verdict)
-    print(printable(str(folder / REPORT_FILE)), flush=True)
+    print(printable(str(page.path)), flush=True)

@@ -1,10 +1,12 @@
 """How a family declares its parameters: once, for checking, help, docs and tuning alike."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from msgspec import Meta
+
+from treecli.config.losses import Loss, TaskName
 
 
 class Range(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,13 +34,7 @@ Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 Direction = Annotated[int, Meta(ge=-1, le=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
-
-
-class LossMetric(NamedTuple):
-    """A metric that judges a loss fairly, where RMSE would not."""
-
-    name: Literal["mae", "pinball", "deviance"]
-    shape: float = 0.0  # the quantile, or the variance power
+Effort = Literal["low", "normal", "high"]
 
 
 class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -51,6 +47,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     module: ClassVar[str] = ""  # in treecli.families, if its `fit` is not in <family>/fit.py
     takes_offset: ClassVar[bool] = False
     logs_draws: ClassVar[bool] = False  # its log follows a sampler, so no round is the best
+    has_out_of_bag: ClassVar[bool] = False  # one fit measures itself on the rows that its trees left out
     averages_rounds: ClassVar[bool] = False  # more rounds only steady it, so a best round would be noise
     takes_many_classes: ClassVar[bool] = True
     nests_trees: ClassVar[bool] = False  # round n of its log is the model with `trees` = n
@@ -61,29 +58,40 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def has_best_round(cls) -> bool:
         return not (cls.logs_draws or cls.averages_rounds)
 
-    def implied_task(self) -> str | None:
-        """The task that these parameters settle, as a Poisson loss settles regression."""
+    def one_task_settings(self) -> dict[str, TaskName]:
+        """The parameters that are set and suit only one task, as a Poisson loss suits regression."""
+        return {}
+
+    def implied_task(self) -> TaskName | None:
+        return next(iter(self.one_task_settings().values()), None)
+
+    def chosen_loss(self) -> Loss | None:
+        """The loss that the user has named, with its shape."""
         return None
 
-    def without_columns(self, is_dropped: Callable[[str], bool]) -> "Parameters":
+    def without_columns(self, is_dropped: Callable[[str], bool]) -> Self:
         """These parameters for a table that has lost some of the columns that they may name."""
         return self
 
-    def for_spare_time(self, fits: float, rows: int) -> "Parameters":
-        """A model that is better for plain extra work, in about the time of so many `fits` of this one."""
-        return self
+    def effort_settings(self, effort: Effort, rows: int) -> dict[str, Any]:
+        """What a low or a high effort sets, on a table of so many rows."""
+        return {}
 
-    def for_trial(self) -> "Parameters":
-        """A quicker model that ranks settings as this one would; `tune` fits only the best at full strength."""
-        return self
+    def at_effort(self, effort: Effort, rows: int) -> Self:
+        """A lighter or heavier form of this model, whatever its own `effort`. Trials and screenings use `low`."""
+        settings = {} if effort == "normal" else self.effort_settings(effort, rows)
+        if hasattr(self, "effort"):
+            settings["effort"] = "normal"  # it is spelled out now
+        return msgspec.structs.replace(self, **settings)
 
-    def for_screening(self) -> "Parameters":
-        """A quicker model that finds the columns that this one would, for refits whose results are averaged."""
-        return self.for_trial()
-
-    def yardstick(self) -> LossMetric | None:
-        """What to judge a regression by, if these parameters aim at something other than the squared error."""
-        return None
+    def spelled_out(self, rows: int) -> Self:
+        """With what its own `effort` stands for. Parameters that the user has set stay as they are."""
+        effort: Effort = getattr(self, "effort", "normal")
+        if effort == "normal":
+            return self
+        own, defaults = msgspec.structs.asdict(self), msgspec.structs.asdict(type(self)())
+        given = {name: value for name, value in own.items() if value != defaults[name] and name != "effort"}
+        return msgspec.structs.replace(self.at_effort(effort, rows), **given)
 
 
 # Peers' names for the very same ideas.

@@ -1,6 +1,6 @@
 """From a YAML file and the flags that override it to a checked Config, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from treecli.config.parameters import ALIASES, Parameters
 from treecli.config.schema import Config, CvConfig, DataConfig, Reading, TuneConfig
 from treecli.config.settings import convert, settings_of, split_commas
 from treecli.runtime.errors import UserError, listing, suggestion
+from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 
 SECTIONS: dict[str, type[msgspec.Struct]] = {"data": DataConfig, "cv": CvConfig, "tune": TuneConfig}
@@ -38,10 +39,14 @@ def canonical_keys(mapping: Any, where: str) -> Document:
     return canonical
 
 
+def _first_unknown(keys: Iterable[str], known: Container[str]) -> str | None:
+    return next((key for key in keys if key not in known), None)
+
+
 def _misplaced(key: str) -> str | None:
     if key in SECTION_OF:
-        return f"{key!r} belongs under `{SECTION_OF[key]}:` in a config, and has a flag of its own."
-    return "'seed' belongs at the top of a config, and has a flag of its own." if key == "seed" else None
+        return f"{key!r} belongs under `{SECTION_OF[key]}:` in a config, or give it as {option(key)}."
+    return f"'seed' belongs at the top of a config, or give it as {option(key)}." if key == "seed" else None
 
 
 def check_parameter_name(family: str, key: str) -> None:
@@ -66,7 +71,7 @@ def make_parameters(family: str, values: Mapping[str, Any]) -> Parameters:
 
 def _make_section(name: str, values: Document) -> Any:
     known = settings_of(SECTIONS[name])
-    for key in values.keys() - known.keys():
+    if (key := _first_unknown(values, known)) is not None:
         raise UserError(_misplaced(key) or f"There is no key {key!r} under `{name}:`. {suggestion(key, known)}")
     return SECTIONS[name](**{key: convert(known[key], value) for key, value in values.items()})
 
@@ -74,7 +79,7 @@ def _make_section(name: str, values: Document) -> Any:
 def _sections(document: Any, where: str) -> Document:
     top = canonical_keys(document, where)
     known = [*SECTIONS, "model", "seed"]
-    for key in top.keys() - known:
+    if (key := _first_unknown(top, known)) is not None:
         raise UserError(_misplaced(key) or f"There is no section {key!r}. {suggestion(key, known)}")
     if isinstance(top.get("model"), str) and ":" not in top["model"]:
         top["model"] = {"family": top["model"]}
@@ -148,7 +153,7 @@ def resolve_configs(source: ConfigSource | None, settings: Mapping[str, Any]) ->
     """
     document = _read_document(source)
     given = {key: value for key, value in settings.items() if value is not None}
-    asked, parameters = given.pop("model", None), canonical_keys(given.pop("parameters", None), "--set")
+    asked, parameters = given.pop("model", None), canonical_keys(given.pop("parameters", None), "The call")
     seed = convert(settings_of(Config)["seed"], given.pop("seed", document.get("seed")))
     for key, rival in (("valid", "holdout"), ("holdout", "valid"), ("folds", "fold_column")):
         if key in given:
@@ -203,6 +208,6 @@ def with_data(config: Config, **changes: Any) -> Config:
 def resolve_reading(options: Mapping[str, Any]) -> Reading:
     """How a file to be scored is spelled, from flags or keywords."""
     known = settings_of(Reading)
-    for key in options.keys() - known.keys():
+    if (key := _first_unknown(options, known)) is not None:
         raise UserError(f"There is no option {key!r} here. {suggestion(key, known)}")
     return Reading(**{key: convert(known[key], value) for key, value in options.items()})

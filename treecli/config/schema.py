@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, CountOrZero, Parameters, Positive, Probability, about
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
-TaskName = Literal["regression", "classification"]
 Transform = Literal["log"]
 Names = tuple[str, ...]
 DecimalMark = Literal[".", ","]
@@ -60,7 +61,7 @@ class DataConfig(Reading, frozen=True):
 
     def __post_init__(self) -> None:
         if self.valid is not None and self.holdout is not None:
-            raise UserError("Give --valid or --holdout, not both.")
+            raise UserError(f"Give {option('valid')} or {option('holdout')}, not both.")
 
 
 class CvConfig(Section, frozen=True):
@@ -99,4 +100,7 @@ class Config(Section, frozen=True):
 
     def __post_init__(self) -> None:
         if self.data.offset is not None and not self.model.takes_offset:
-            raise UserError(f"{self.model.family} cannot use an offset. Leave out --offset, or use -m gbm.")
+            raise UserError(
+                f"{self.model.family} cannot use an offset. "
+                f"Leave out {option('offset')}, or use {option('model', 'gbm')}."
+            )

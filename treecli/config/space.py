@@ -12,6 +12,7 @@ from treecli.config.resolve import canonical_keys, check_parameter_name
 from treecli.config.schema import Config
 from treecli.config.settings import Setting, convert, settings_of
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 DIGITS = 3
 
@@ -98,7 +99,7 @@ def _declared_space(config: Config) -> list[Dimension]:
             if len(allowed) > 1:
                 space.append(dimension if dimension.bounds else dimension._replace(choices=allowed))
     if not space:
-        raise UserError(f"Nothing is left to tune in {model.family}. Set fewer parameters, or give a --space.")
+        raise UserError(f"Nothing is left to tune in {model.family}. Set fewer parameters, or give {option('space')}.")
     return space
 
 
@@ -119,9 +120,10 @@ def search_space(config: Config) -> list[Dimension]:
 
 def fixing(config: Config, settings: Mapping[str, Any]) -> Config:
     """Keep the parameters among `settings` out of the search, even those set to their defaults."""
+    settings = {**settings, **(settings.get("parameters") or {})}
     named = canonical_keys({key: value for key, value in settings.items() if value is not None}, "The call")
     given = [name for name in settings_of(type(config.model)) if name in named]
-    for name in sorted(set(given) & set(canonical_keys(config.tune.space, "The tuning space"))):
-        raise UserError(f"{name} is both set and in the tuning space. Keep one.")
+    if both := sorted(set(given) & set(canonical_keys(config.tune.space, "The tuning space"))):
+        raise UserError(f"{both[0]} is both set and in the tuning space. Keep one.")
     tune = msgspec.structs.replace(config.tune, fixed=tuple(dict.fromkeys([*config.tune.fixed, *given])))
     return msgspec.structs.replace(config, tune=tune)

@@ -1,16 +1,21 @@
-"""Columns as small whole numbers, for histograms."""
+"""Columns as small whole numbers, for histograms and lookup tables."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.jit import helper, inline, kernel
 from treecli.runtime.parallel import run_parallel
+from treecli.runtime.records import require, stored
 
 MISSING_BIN = 0
 SEARCH_BLOCK = 64
+MOST_CUTS = 65_534
 
 
 class Bins(NamedTuple):
@@ -154,3 +159,101 @@ def bin_columns(x: Floats, level_counts: Ints, max_bins: int) -> Bins:
 def bins_of(data: Dataset, max_bins: int) -> Bins:
     """A dataset's bins, made once however many models are fitted to it."""
     return data.derived(("bins", max_bins), lambda: bin_columns(data.x, data.schema.level_counts, max_bins))
+
+
+def quantile_cuts(ordered: Floats, max_bins: int) -> Floats:
+    """The least value of each bin from 1 up, for sorted values without NaN. The first is -inf."""
+    lowest, highest, cuts = np.full((3, max_bins + 1), np.nan)
+    return cuts[1 : choose_bins(ordered, lowest, highest, cuts)]
+
+
+def search_table(cuts: Floats) -> Floats:
+    """`quantile_cuts` as `assign_bins` takes them."""
+    table = np.full(1 << len(cuts).bit_length(), np.nan)
+    table[1 : len(cuts) + 1] = cuts
+    return table
+
+
+def bin_values(values: Floats, table: Floats, code_type: type) -> np.ndarray:
+    codes: np.ndarray = np.empty(len(values), dtype=code_type)
+    assign_bins(np.ascontiguousarray(values), table, codes)
+    return codes
+
+
+def level_bins(values: Floats) -> Ints:
+    """The bins of a category's encoded values."""
+    return np.fmax(values + 1, MISSING_BIN).astype(np.int64)
+
+
+@stored("axis", "column cuts level_cells low high")
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Sorts one column's values into cells. Cell 0 takes missing values and unseen levels.
+
+    A number's cell is 1 plus the count of cuts that are at most the number, so a value equal to a cut goes up.
+    Level `k` of a category goes to `level_cells[k]`; levels may share a cell.
+    """
+
+    column: int
+    cuts: Floats  # rising; the last may be +inf; empty for a category
+    level_cells: Ints  # empty for a number
+    low: float = 0.0  # the least finite training value of a number
+    high: float = 0.0  # the greatest
+
+    @property
+    def is_category(self) -> bool:
+        return len(self.level_cells) > 0
+
+    @property
+    def size(self) -> int:
+        """How many cells there are, the missing one included."""
+        return int(self.level_cells.max()) + 1 if self.is_category else len(self.cuts) + 2
+
+    @cached_property
+    def _search_table(self) -> Floats:
+        return search_table(np.append(-np.inf, self.cuts))
+
+    def cells(self, values: Floats) -> np.ndarray:
+        """The cell of each encoded value."""
+        if self.is_category:
+            return np.append(MISSING_BIN, self.level_cells)[level_bins(values)]
+        return bin_values(values, self._search_table, np.uint16)
+
+    def check(self, schema: Schema) -> None:
+        require(0 <= self.column < len(schema.columns), "the terms' columns")
+        levels, cuts, cells = len(schema.columns[self.column].levels), self.cuts, self.level_cells
+        require(cells.shape == (levels,) and ((cells >= 0) & (cells <= levels)).all(), "the terms' levels")
+        require(cuts.ndim == 1 and len(cuts) <= (0 if levels else MOST_CUTS), "the terms' cuts")
+        require((cuts > np.append(-np.inf, cuts[:-1])).all(), "the terms' cuts")
+        require(-np.inf < self.low <= self.high < np.inf, "the terms' ranges")
+
+
+def _number_axis(column: int, values: Floats, most: int) -> Axis:
+    ordered = np.sort(values[~np.isnan(values)])
+    cuts = quantile_cuts(ordered, min(most, len(values)))[1:]
+    finite = ordered[np.isfinite(ordered)]
+    low, high = (float(finite[0]), float(finite[-1])) if len(finite) else (0.0, 0.0)
+    return Axis(column, cuts.copy(), np.empty(0, dtype=np.int64), low, high)
+
+
+def _category_axis(column: int, values: Floats, levels: int, most: int) -> Axis:
+    """If there are more than `most` levels, the rarest share the last cell."""
+    cells = np.arange(1, levels + 1)
+    if levels > most:
+        counts = np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=levels)
+        common = np.sort(np.argsort(-counts, kind="stable")[: most - 1])
+        cells = np.where(counts > 0, most, 0)
+        cells[common] = np.arange(1, most)
+    return Axis(column, np.empty(0), cells)
+
+
+def make_axes(data: Dataset, most_bins: int, *, merge_levels: bool) -> list[Axis]:
+    """An axis for each column, made once however many models are fitted to these rows."""
+    level_counts = data.schema.level_counts
+
+    def make_axis(column: int) -> Axis:
+        if levels := int(level_counts[column]):
+            return _category_axis(column, data.x[column], levels, most_bins if merge_levels else levels)
+        return _number_axis(column, data.x[column], most_bins)
+
+    return data.derived(("axes", most_bins, merge_levels), lambda: run_parallel(make_axis, range(len(data.x))))

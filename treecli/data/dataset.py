@@ -56,6 +56,9 @@ class Dataset:
 
     def row_hashes(self) -> np.ndarray:
         """A 64-bit hash of each row's features and target."""
+        return self.derived("row hashes", self._hash_rows)
+
+    def _hash_rows(self) -> np.ndarray:
         hashes = np.zeros(len(self), dtype=np.uint64)
         for values in (*self.x, self.y):
             hashes ^= values.view(np.uint64)
@@ -65,4 +68,4 @@ class Dataset:
 
     def fingerprint(self) -> int:
         """Tells whether two tables hold the same rows, in any order."""
-        return int(self.derived("row hashes", self.row_hashes).sum() >> np.uint64(11))  # 53 bits suit any JSON reader
+        return int(self.row_hashes().sum() >> np.uint64(11))  # 53 bits suit any JSON reader

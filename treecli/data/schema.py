@@ -3,15 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from treecli.config.parameters import LossMetric
-from treecli.config.schema import DateOrder, DecimalMark, TaskName, Transform
+from treecli.config.losses import Loss, MetricName, TaskName
+from treecli.config.schema import DateOrder, DecimalMark, Transform
 from treecli.data.names import LevelIndex, NameIndex
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, suggestion
+from treecli.runtime.records import stored
 
 Kind = Literal["number", "category", "date", "time"]
 LabelType = Literal["text", "whole", "number", "flag"]
@@ -45,6 +46,7 @@ def _parse_clock(text: str) -> float:
     return timedelta(hours=float(hours), minutes=int(minutes or 0), seconds=float(seconds or 0)) / HOUR
 
 
+@stored("column", "name kind levels whole missing unit")
 @dataclass(frozen=True)
 class Column:
     """A feature. A category is encoded as its level's position, a date (with any time of day) as days
@@ -87,6 +89,21 @@ class Column:
             raise UserError(f"{self.name!r} takes a {self.kind} such as {example}, not {text!r}.") from None
 
 
+@stored("loss_metric", "name shape")
+class LossMetric(NamedTuple):
+    """The metric that a loss calls for, where RMSE would judge it unfairly."""
+
+    name: MetricName
+    shape: float = 0.0  # the quantile, or the variance power
+
+    @classmethod
+    def of(cls, loss: Loss | None) -> "LossMetric | None":
+        if loss is None or loss.metric is None:
+            return None
+        return cls(loss.metric, 0.0 if loss.metric == "mae" else loss.shape)
+
+
+@stored("target", "name task classes transform unit label_type loss_metric")
 @dataclass(frozen=True)
 class Target:
     name: str
@@ -95,7 +112,7 @@ class Target:
     transform: Transform | None = None
     unit: str = ""
     label_type: LabelType = "text"
-    yardstick: LossMetric | None = None  # the metric that the loss calls for
+    loss_metric: LossMetric | None = None
 
     @property
     def labels(self) -> np.ndarray:
@@ -104,10 +121,10 @@ class Target:
             return np.array([name == "True" for name in self.classes])
         return np.array(self.classes, dtype=object).astype(LABEL_DTYPES[self.label_type])
 
-    def find_class(self, label: str, option: str) -> int:
-        """The position of the class that a user means by `label` in this option."""
+    def find_class(self, label: str, where: str) -> int:
+        """The position of the class that a user means by `label`. `where` names the option."""
         if (position := LevelIndex(self.classes).get(label)) is None:
-            raise UserError(f"{option}: {self.name!r} has no class {label!r}. {suggestion(label, self.classes)}")
+            raise UserError(f"{where}: {self.name!r} has no class {label!r}. {suggestion(label, self.classes)}")
         return position
 
     def untransform(self, values: Floats) -> Floats:
@@ -115,6 +132,7 @@ class Target:
         return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values
 
 
+@stored("schema", "columns target weight offset left_out missing decimal date_order")
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
@@ -136,8 +154,8 @@ class Schema:
         index = NameIndex(self.names)
         if not index.matches(name):
             others = [(self.target.name, "it is the target"), *self.left_out]
-            for position in NameIndex([other for other, _ in others]).matches(name):
-                raise UserError(f"The model does not use {name!r} as a feature: {others[position][1]}.")
+            if found := NameIndex([other for other, _ in others]).matches(name):
+                raise UserError(f"The model does not use {name!r} as a feature: {others[found[0]][1]}.")
         return index.find(name, "feature")
 
     @property

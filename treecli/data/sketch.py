@@ -6,6 +6,7 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Bools, Ints
+from treecli.runtime.records import stored
 
 ALL_BITS = 63
 STORED_HASHES = 4096
@@ -18,6 +19,7 @@ class Overlap(NamedTuple):
     is_new: Bools | None  # which are not; None if that cannot be told row by row
 
 
+@stored("row_sketch", "bits least is_complete")
 class RowSketch(NamedTuple):
     """The least of the rows' shortened hashes: a random sample that any table can be checked against."""
 
@@ -44,7 +46,7 @@ class RowSketch(NamedTuple):
 
 
 def _shortened(data: Dataset, bits: int) -> Ints:
-    return (data.derived("row hashes", data.row_hashes) >> np.uint64(64 - bits)).astype(np.int64)
+    return (data.row_hashes() >> np.uint64(64 - bits)).astype(np.int64)
 
 
 def exact_sketch(data: Dataset) -> RowSketch:

@@ -9,6 +9,7 @@ from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 from treecli.runtime.random import generator
 
 
@@ -91,7 +92,7 @@ def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
         return [_split(data.fold != name, data.fold == name) for name in names]
     if count > most_folds(data):
         what = "moments" if data.time is not None else "groups" if data.group is not None else "rows"
-        raise UserError(f"There are too few {what} for {count} folds. Give more data, or fewer --folds.")
+        raise UserError(f"There are too few {what} for {count} folds. Give more data, or fewer {option('folds')}.")
     require_room_for_folds(data, count)
     unit = units(data)
     if data.time is not None:
@@ -112,3 +113,14 @@ def make_holdout(data: Dataset, share: float, seed: int) -> Split:
     is_held = np.zeros(len(order), dtype=bool)
     is_held[order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]] = True
     return _split(~is_held[unit], is_held[unit])
+
+
+def inner_splits(data: Dataset, folds: int, seed: int, *, latest_only: bool = False) -> list[Split]:
+    """The splits that a family makes of its own training rows: `folds` of them, fewer if the rows allow no more,
+    and none if they cannot be split. Rows in time order give just their last stretch if `latest_only`."""
+    most = most_folds(data)
+    if latest_only and data.time is not None:
+        splits = [make_holdout(data, 1 / folds, seed)] if most else []
+    else:
+        splits = make_folds(data, min(folds, most), seed) if most > 1 else []
+    return [split for split in splits if len(split.train) and len(split.test)]

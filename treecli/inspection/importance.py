@@ -5,18 +5,22 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.families.forest.staged import pack_rows
 from treecli.inspection.permutation import draw_shuffles, increases
-from treecli.inspection.refits import Bench, Outcome, every_column, judge_all, require_values
+from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets
 from treecli.inspection.shap.contributions import contributions
 from treecli.model.abilities import OutOfBag, Predictor, TreePredictor
 from treecli.model.metrics import Metric
 from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.naming import option
+from treecli.runtime.progress import note
 from treecli.runtime.random import generator
+from treecli.validation.resampling import Resampling
 
 MOST_EXPLAINED_ROWS = 5000  # a mean over this many is good to a percent or two
 
@@ -65,7 +69,7 @@ def direct_measure(predictor: Predictor) -> str | None:
 def own_ranking(predictor: Predictor, schema: Schema, measure: str | None = None) -> Ranking:
     measures = predictor.importances()
     if not measures:
-        raise UserError("This model has no measure of its own. Use --method permutation.")
+        raise UserError(f"This model has no measure of its own. Use {option('method', 'permutation')}.")
     measure = measure or next(iter(measures))
     meaning, extras = MEANINGS.get(measure, measure.replace("_", " ")), measures if len(measures) > 1 else {}
     return Ranking(measure, meaning, "the training rows", schema.names, measures[measure], extras)
@@ -79,7 +83,7 @@ def term_ranking(predictor: Tabulated, schema: Schema) -> Ranking:
 def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, seed: int) -> Ranking:
     """The mean size of each column's contributions, over the rows and any classes."""
     if not (rows := x.shape[1]):
-        raise UserError("DATA has no rows.")
+        raise UserError(f"{option('data')} has no rows.")
     basis = counted(rows, "row")
     if rows > MOST_EXPLAINED_ROWS:
         x = x.take(generator(seed, "explained").choice(rows, MOST_EXPLAINED_ROWS, replace=False), axis=1)
@@ -112,41 +116,41 @@ def permute_out_of_bag(predictor: Predictor, data: Dataset, metric: Metric, repe
         return None
     if (left_out := predictor.out_of_bag(data)) is None:
         return None
-    trees, votes = range(len(predictor.trees.depths)), np.zeros(len(data), dtype=np.int64)
-    for tree in trees:
-        votes[left_out(tree)] += 1
-    if len(judged := np.flatnonzero(votes)) < 2:
+    is_left_out = np.unpackbits(np.bitwise_or.reduce(left_out), count=len(data), bitorder="little")
+    if len(rows := np.flatnonzero(is_left_out)) < 2:
         return None
-    is_open = np.vstack([pack_rows(np.isin(judged, left_out(tree), kind="table")[None]) for tree in trees])
-    draws = increases(predictor, draw_shuffles(data.take(judged), repeats, seed)._replace(is_open=is_open), metric)
-    return _shuffled(draws, metric, counted(len(judged), "out-of-bag row"), data.schema)
+    if len(rows) < len(data):
+        left_out = np.vstack([pack_rows(np.unpackbits(tree, bitorder="little")[None, rows]) for tree in left_out])
+    draws = increases(predictor, draw_shuffles(data.take(rows), repeats, seed)._replace(is_open=left_out), metric)
+    return _shuffled(draws, metric, counted(len(rows), "out-of-bag row"), data.schema)
 
 
-def _basis(bench: Bench) -> str:
-    if bench.held_out is not None:
-        return counted(len(bench.held_out), "held-out row")
-    return f"{bench.size} held-out folds of {counted(len(bench.data), 'row')}, refitted"
+def _basis(resampling: Resampling) -> str:
+    if len(resampling) == 1:
+        return counted(len(resampling.folds[0].split.test), "held-out row")
+    return f"{len(resampling)} held-out folds of {counted(len(resampling.data), 'row')}, refitted"
 
 
-def permute_on_folds(bench: Bench, repeats: int) -> Ranking:
-    (outcomes,) = judge_all(bench, [every_column(bench.data)], repeats)
-    return shuffled_in_refits(bench, outcomes)
+def shuffled_in_refits(config: Config, resampling: Resampling, draws: Floats) -> Ranking:
+    return _shuffled(draws, metric_of(config, resampling.data), _basis(resampling), resampling.data.schema)
 
 
-def shuffled_in_refits(bench: Bench, outcomes: list[Outcome]) -> Ranking:
-    draws = np.vstack([outcome.increases for outcome in outcomes])
-    return _shuffled(draws, bench.metric, _basis(bench), bench.data.schema)
+def permute_on_folds(config: Config, resampling: Resampling, repeats: int) -> Ranking:
+    (scores,) = score_column_sets(config, resampling, [every_column(resampling.data)], repeats)
+    return shuffled_in_refits(config, resampling, scores.increases)
 
 
-def drop_columns(bench: Bench) -> Ranking:
+def drop_columns(config: Config, resampling: Resampling) -> Ranking:
     """Refit without each column in turn."""
-    columns = every_column(bench.data)
+    data, columns = resampling.data, every_column(resampling.data)
     if len(columns) < 2:
-        raise UserError("The model has one feature, so it cannot be refitted without it. Use --method permutation.")
+        way_out = f"Use {option('method', 'permutation')}."
+        raise UserError(f"The model has one feature, so it cannot be refitted without it. {way_out}")
+    note(f"Refitting {(len(columns) + 1) * len(resampling):,} times.")
     sets = [columns, *([other for other in columns if other != column] for column in columns)]
-    losses = np.array([[outcome.loss for outcome in outcomes] for outcomes in judge_all(bench, sets)])
-    meaning = f"{worsening(bench.metric)} when left out"
-    return _averaged("drop", meaning, _basis(bench), bench.data.schema, (losses[1:] - losses[0]).T)
+    losses = np.array([scores.losses for scores in score_column_sets(config, resampling, sets)])
+    meaning = f"{worsening(metric_of(config, data))} when left out"
+    return _averaged("drop", meaning, _basis(resampling), data.schema, (losses[1:] - losses[0]).T)
 
 
 def as_shares(ranking: Ranking) -> Ranking:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from treecli.data.schema import Target
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 
 def free_names(names: Iterable[str], taken: Iterable[str], suffix: str) -> list[str]:
@@ -20,5 +21,5 @@ def free_names(names: Iterable[str], taken: Iterable[str], suffix: str) -> list[
 def class_positions(target: Target, labels: Sequence[str]) -> list[int]:
     """The classes that a user means by these labels."""
     if labels and not target.classes:
-        raise UserError("--class applies only to models of classes.")
-    return list(dict.fromkeys(target.find_class(label, "--class") for label in labels))
+        raise UserError(f"{option('classes')} applies only to models of classes.")
+    return list(dict.fromkeys(target.find_class(label, option("classes")) for label in labels))

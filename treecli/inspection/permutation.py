@@ -8,10 +8,12 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.inspection.permutation_kernel import PermutedBlock, add_permuted, make_scratch
 from treecli.model.abilities import Additive, Predictor, TreePredictor
-from treecli.model.links import apply_link, score_count
+from treecli.model.links import apply_link
 from treecli.model.metrics import Metric
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Bytes, Floats, Ints
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 from treecli.runtime.parallel import checkpoint, run_blocks, run_parallel
 from treecli.runtime.progress import task
 from treecli.runtime.random import generator
@@ -27,7 +29,7 @@ class Shuffles(NamedTuple):
 
     data: Dataset
     donors: Ints  # [repeat, row]
-    is_open: Bytes | None = None  # [tree, row], packed: a row is judged by the mean of these trees alone
+    is_open: Bytes | None = None  # [tree, row], packed: a row is predicted by the mean of these trees alone
 
 
 class Altered(NamedTuple):
@@ -38,7 +40,7 @@ class Altered(NamedTuple):
 
 
 def draw_shuffles(data: Dataset, repeats: int, seed: int) -> Shuffles:
-    require_memory(32 * repeats * len(data) * max(data.schema.class_count, 1), "The shuffles", "Use fewer --repeats.")
+    require_memory(32 * repeats * len(data) * task_of(data).outputs, "The shuffles", f"Use fewer {option('repeats')}.")
     return Shuffles(
         data, np.array([generator(seed, "shuffle", each).permutation(len(data)) for each in range(repeats)])
     )
@@ -114,12 +116,11 @@ def _by_terms(predictor: Additive, shuffles: Shuffles, columns: range) -> Altere
 
 def _shortcut(predictor: Predictor) -> Callable[[Shuffles, range], Altered] | None:
     """A way to redo only the part of the scores that a column bears on, if the predictor is a sum of parts."""
-    kind = type(predictor)
-    if kind.predict is not Predictor.predict:
+    if not predictor.predicts_from_scores:
         return None
     if isinstance(predictor, Additive):
         return lambda shuffles, columns: _by_terms(predictor, shuffles, columns)
-    if isinstance(predictor, TreePredictor) and kind.scores is TreePredictor.scores:
+    if isinstance(predictor, TreePredictor):
         trees = predictor.trees
         if not trees.by_median and not len(trees.surrogates):
             return lambda shuffles, columns: _by_tree_paths(trees, shuffles, columns)
@@ -156,7 +157,7 @@ def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Float
         losses = run_parallel(lambda repeats: [loss(scores + change) for change in repeats], list(changes))
         return np.array(losses).T - loss(scores)
 
-    size = max(VALUES_AT_A_TIME // (shuffles.donors.size * score_count(predictor.link, data.schema.class_count)), 1)
+    size = max(VALUES_AT_A_TIME // (shuffles.donors.size * task_of(data).score_count(predictor.link)), 1)
     found = []
     with task("Shuffling columns", count) as advance:
         for first in range(0, count, size):

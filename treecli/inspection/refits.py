@@ -1,105 +1,71 @@
-"""Fitting a model's recipe again, on some rows and columns, to judge it on other rows."""
+"""Refits on some of the columns, and how much each column matters to them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.names import NameIndex
-from treecli.data.schema import Schema
-from treecli.data.splits import Split, make_folds, most_folds
 from treecli.inspection.permutation import draw_shuffles, increases
-from treecli.model.metrics import Metric, find_metric, score_all
+from treecli.model.abilities import Predictor
+from treecli.model.metrics import Metric
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
+from treecli.runtime.naming import option
 from treecli.runtime.random import derive_seed
-from treecli.validation.fitting import refit
+from treecli.validation.cross_predict import FoldJob, FoldResult, fit_fold
+from treecli.validation.resampling import Resampling
 
 
-class Bench(NamedTuple):
-    """A recipe, and the rows to try it on: folds of `data`, or all of `data` against `held_out`."""
+class ColumnSetScores(NamedTuple):
+    """Of one set of columns, on the folds where the metric has a value."""
 
-    config: Config  # names the metric
-    data: Dataset
-    splits: list[Split]
-    held_out: Dataset | None = None
-
-    @property
-    def metric(self) -> Metric:
-        return find_metric(self.data.schema.target, self.config.cv.metric)
+    results: list[FoldResult]
+    losses: Floats  # [fold]
 
     @property
-    def size(self) -> int:
-        return len(self.splits) or 1
-
-    def parts(self, fold: int) -> tuple[Dataset, Dataset]:
-        if self.held_out is not None:
-            return self.data, self.held_out
-        return self.data.take(self.splits[fold].train), self.data.take(self.splits[fold].test)
+    def increases(self) -> Floats:
+        """[fold × repeat, column]: the permutation importances."""
+        return np.vstack([result.inspected for result in self.results])
 
 
-class Outcome(NamedTuple):
-    """How one refit did on the rows that it did not see."""
-
-    metrics: dict[str, float]
-    loss: float
-    increases: Floats  # [repeat, column]: its permutation importances
-    predicted: Floats  # [row, output]
+def metric_of(config: Config, data: Dataset) -> Metric:
+    return task_of(data).metric(config.cv.metric)
 
 
-def on_folds(config: Config, data: Dataset, folds: int | None = None, draw: int = 1) -> Bench:
-    """By default, the folds that `cv` uses; fewer if the rows allow no more."""
-    for role, column in (("group", config.data.group), ("time", config.data.time)):
-        if column is not None and getattr(data, role) is None:
-            raise UserError(f"This refits the model on folds of DATA, which needs its {role} column {column!r}.")
-    count = min(folds or config.cv.folds, max(most_folds(data), 2))
-    splits = make_folds(data, count, derive_seed(config.seed, draw))
-    return Bench(config, data, [split for split in splits if len(split.test)])
+def _shuffle_columns(config: Config, repeats: int, predictor: Predictor, test: Dataset, fold: int) -> Floats:
+    shuffles = draw_shuffles(test, repeats, derive_seed(config.seed, "fold", fold))
+    return increases(predictor, shuffles, metric_of(config, test))
 
 
-def for_columns(config: Config, schema: Schema, columns: list[int]) -> Config:
-    """The config with no parameter that names a column other than these."""
-    index, kept = NameIndex(schema.names), set(columns)
-
-    def is_dropped(name: str) -> bool:
-        return bool(found := index.matches(name)) and kept.isdisjoint(found)
-
-    return replace(config, model=config.model.without_columns(is_dropped))
-
-
-def quicker(config: Config) -> Config:
-    return replace(config, model=config.model.for_screening())
-
-
-def judge(bench: Bench, job: tuple[int, list[int], int]) -> Outcome:
-    """Refit on one fold and some columns, and shuffle each of them some number of times."""
-    fold, columns, repeats = job
-    train, test = (part.keep_columns(columns) for part in bench.parts(fold))
-    config = for_columns(bench.config, bench.data.schema, columns)
-    predictor = refit(config, train).predictor
-    predicted = predictor.predict(test.x, test.offset)
-    found = np.empty((0, len(columns)))
-    if repeats:
-        found = increases(predictor, draw_shuffles(test, repeats, derive_seed(config.seed, "fold", fold)), bench.metric)
-    metrics = score_all(test.schema.target, test.y, predicted, test.weight)
-    return Outcome(metrics, bench.metric.loss(test.y, predicted, test.weight), found, predicted)
-
-
-def judge_all(bench: Bench, column_sets: list[list[int]], repeats: int = 0) -> list[list[Outcome]]:
-    """[set of columns][fold], without the folds on which the metric has no value."""
-    jobs = [(fold, columns, repeats) for columns in column_sets for fold in range(bench.size)]
-    outcomes = run_jobs(judge, bench, jobs, "Refitting")
-    usable = [fold for fold in range(bench.size) if not np.isnan(outcomes[fold].loss)]
-    require_values(bool(usable), bench.metric)
-    return [[outcomes[first + fold] for fold in usable] for first in range(0, len(jobs), bench.size)]
+def shuffling_job(config: Config, fold: int, repeats: int, columns: list[int] | None = None) -> FoldJob:
+    """A refit whose `inspected` result is the permutation importances [repeat, column] on its test rows."""
+    return FoldJob(config, fold, columns, inspect=partial(_shuffle_columns, config, repeats) if repeats else None)
 
 
 def require_values(are_there: bool, metric: Metric) -> None:
     if not are_there:
-        raise UserError(f"{metric.name} has no value on these rows: their targets are all alike. Use another --metric.")
+        raise UserError(
+            f"{metric.name} has no value on these rows: their targets are all alike. Use another {option('metric')}."
+        )
+
+
+def score_column_sets(
+    config: Config, resampling: Resampling, column_sets: list[list[int]], repeats: int = 0
+) -> list[ColumnSetScores]:
+    folds, metric = len(resampling), metric_of(config, resampling.data)
+    jobs = [shuffling_job(config, fold, repeats, columns) for columns in column_sets for fold in range(folds)]
+    results = run_jobs(fit_fold, resampling, jobs, "Refitting")
+    losses = np.reshape([metric.loss(*result.predictions(resampling).arrays) for result in results], (-1, folds))
+    usable = np.flatnonzero(~np.isnan(losses[0]))
+    require_values(len(usable) > 0, metric)
+    return [
+        ColumnSetScores([results[at * folds + fold] for fold in usable], losses[at, usable])
+        for at in range(len(column_sets))
+    ]
 
 
 def every_column(data: Dataset) -> list[int]:

@@ -1,4 +1,4 @@
-"""What a screening of the columns leads to: a smaller config, and the errors before and after."""
+"""Selecting columns: against shuffled copies as in Boruta, against random probes, or by backward elimination."""
 
 from dataclasses import dataclass, replace
 from itertools import count, islice
@@ -12,14 +12,20 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.data.schema import Column, Schema
-from treecli.inspection.importance import Ranking, worsening
-from treecli.inspection.refits import Bench, every_column, for_columns, judge, judge_all, on_folds, require_values
+from treecli.families.base import Training
+from treecli.inspection.importance import own_ranking, permute_on_folds, worsening
+from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets, shuffling_job
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 from treecli.runtime.progress import task, warn
 from treecli.runtime.random import generator
+from treecli.validation.comparison import paired_difference
+from treecli.validation.cross_predict import fit_fold, refit, with_columns
+from treecli.validation.resampling import Resampling, refit_folds
 
 DRAWS = 5
 FOLDS = 3
@@ -70,17 +76,17 @@ def with_copies(data: Dataset, seed: int, draw: int) -> Dataset:
 
 def with_probes(data: Dataset, probes: int, seed: int) -> Dataset:
     """The columns, then some of normal random numbers."""
-    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", "Use fewer --probes.")
+    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", f"Use fewer {option('probes')}.")
     columns = [Column(name) for name in _spare_names(data, "random", probes)]
     return _widened(data, columns, generator(seed, "probes").normal(size=(probes, len(data))))
 
 
 def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, int]) -> Floats:
     (config, data, folds), (draw, fold) = shared, job
-    bench = on_folds(config, with_copies(data, config.seed, draw), folds, draw)
-    if fold >= bench.size:  # groups that overlap in time can leave a fold without rows
-        return np.full(len(bench.data.x), np.nan)
-    return judge(bench, (fold, every_column(bench.data), SHUFFLES)).increases.mean(axis=0)
+    resampling = refit_folds(with_copies(data, config.seed, draw), config, folds, draw)
+    if fold >= len(resampling):  # groups that overlap in time can leave a fold without rows
+        return np.full(len(resampling.data.x), np.nan)
+    return fit_fold(resampling, shuffling_job(config, fold, SHUFFLES)).inspected.mean(axis=0)
 
 
 def verdict_table(names: list[str], values: Floats, threshold: float | Floats, verdicts: np.ndarray) -> pd.DataFrame:
@@ -101,35 +107,42 @@ def _thresholds(copies: Floats) -> Floats:
     return np.maximum(np.percentile(copies, PERCENTILE), own)
 
 
-def _screen_once(bench: Bench, draws: int, folds: int) -> pd.DataFrame:
+def _screen_once(config: Config, data: Dataset, draws: int, folds: int) -> pd.DataFrame:
     """A row for each column, in their order."""
-    jobs, columns = [(draw, fold) for draw in range(1, draws + 1) for fold in range(bench.size)], len(bench.data.x)
-    measured = run_jobs(_measure_with_copies, (bench.config, bench.data, folds), jobs, "Refitting with shuffled copies")
-    by_fold = np.reshape(measured, (draws, bench.size, 2 * columns))
-    require_values(not np.isnan(by_fold).all(axis=1).any(), bench.metric)
+    jobs, columns = [(draw, fold) for draw in range(1, draws + 1) for fold in range(folds)], len(data.x)
+    measured = run_jobs(_measure_with_copies, (config, data, folds), jobs, "Refitting with shuffled copies")
+    by_fold = np.reshape(measured, (draws, folds, 2 * columns))
+    require_values(not np.isnan(by_fold).all(axis=1).any(), metric_of(config, data))
     by_draw = np.nanmean(by_fold, axis=1)
     real, thresholds = by_draw[:, :columns], _thresholds(by_draw[:, columns:])
-    means, errors = real.mean(axis=0), real.std(axis=0, ddof=min(draws - 1, 1)) / np.sqrt(draws)
+    means = real.mean(axis=0)
+    errors = np.nan_to_num([paired_difference(values, 0.0).standard_error for values in real.T])
     verdicts = np.select([means > thresholds, means + errors > thresholds], ["keep", "borderline"], "drop")
-    return verdict_table(bench.data.schema.names, means, thresholds, verdicts).assign(std_error=errors)
+    return verdict_table(data.schema.names, means, thresholds, verdicts).assign(std_error=errors)
 
 
 def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, folds: int = FOLDS) -> Screening:
-    bench = on_folds(config, data, folds)
-    table, meaning = _screen_once(bench, draws, folds), f"{worsening(bench.metric)} when shuffled"
-    method = COPIES_METHOD.format(folds=bench.size, draws=draws, meaning=meaning)
+    folds = len(refit_folds(data, config, folds))
+    table, meaning = _screen_once(config, data, draws, folds), f"{worsening(metric_of(config, data))} when shuffled"
+    method = COPIES_METHOD.format(folds=folds, draws=draws, meaning=meaning)
     # A model spends its splits on a useless column with many levels, and overlooks weak ones.
     distracts = (table["verdict"] == "drop") & (table["threshold"] > DISTRACTING * table["threshold"].min())
     if distracts.any():
         rest = list(table.index[~distracts])
-        again = bench._replace(config=for_columns(config, data.schema, rest), data=data.keep_columns(rest))
-        table = pd.concat([_screen_once(again, draws, folds), table[distracts]])
+        again = _screen_once(with_columns(config, data.schema, rest), data.keep_columns(rest), draws, folds)
+        table = pd.concat([again, table[distracts]])
         method += SECOND_PASS.format(columns=counted(int(distracts.sum()), "dropped column"))
     return Screening(ranked(table), meaning, "set by shuffled copies", method)
 
 
-def screen_against_probes(ranking: Ranking, probes: int) -> Screening:
-    """The classic rule, from a ranking of the table that `with_probes` gave."""
+def screen_against_probes(config: Config, data: Dataset, probes: int, measure: str | None, repeats: int) -> Screening:
+    """The classic rule. `measure` is "permutation", or one of the model's own."""
+    widened = with_probes(data, probes, config.seed)
+    if measure == "permutation":
+        ranking = permute_on_folds(config, refit_folds(widened, config), repeats)
+    else:
+        predictor = refit(config, Training(widened, config.seed, measures_itself=False)).predictor
+        ranking = own_ranking(predictor, widened.schema, None if measure == "own" else measure)
     threshold = float(ranking.values[-probes:].max())
     verdicts = np.where(ranking.values > threshold, "keep", "drop").astype(object)
     verdicts[-probes:] = "probe"
@@ -140,7 +153,7 @@ def screen_against_probes(ranking: Ranking, probes: int) -> Screening:
         f"{added} added to the table, and the model was refitted. Columns are ranked by {ranking.method} "
         f"importance ({ranking.meaning}, on {ranking.basis}), and those that do not beat {best} are dropped. "
         "The verdicts of this classic rule change from one seed to the next, and it tends to keep noise with many "
-        "values and to lose real columns with few. Without `--probes`, a calibrated rule is used."
+        "values and to lose real columns with few. Without probes, a calibrated rule is used."
     )
     return Screening(
         ranked(verdict_table(ranking.names, ranking.values, threshold, verdicts)), ranking.meaning, best, method
@@ -155,43 +168,43 @@ class Step(NamedTuple):
     removed: list[int]  # after it, the weakest first
 
 
-def _eliminate(bench: Bench) -> tuple[list[Step], float]:
+def _eliminate(config: Config, resampling: Resampling) -> tuple[list[Step], float]:
     """The steps from all columns down to one, and the loss with that one shuffled, which stands for none."""
-    columns, steps = every_column(bench.data), []
+    columns, steps = every_column(resampling.data), []
     with task("Removing columns", len(columns)) as advance:
         while columns:
-            (outcomes,) = judge_all(bench, [columns], SHUFFLES)
-            importances = np.mean([outcome.increases for outcome in outcomes], axis=(0, 1))
+            (scores,) = score_column_sets(config, resampling, [columns], SHUFFLES)
+            importances = scores.increases.mean(axis=0)
             weakest = np.argsort(importances, kind="stable")[: max(int(SHARE_PER_STEP * len(columns)), 1)]
-            steps.append(Step(np.array([outcome.loss for outcome in outcomes]), [columns[at] for at in weakest]))
+            steps.append(Step(scores.losses, [columns[at] for at in weakest]))
             columns = [column for column in columns if column not in steps[-1].removed]
             advance(len(weakest))
     return steps, float(steps[-1].losses.mean() + importances[0])
 
 
-def _tolerance(excess: Floats) -> float:
-    """The typical standard error of `excess[step, fold]`. Folds differ far more from one another than two sets
-    of columns do on one fold, so the error of the loss itself would pass real losses off as noise."""
-    errors = excess.std(axis=1, ddof=min(excess.shape[1] - 1, 1)) / np.sqrt(excess.shape[1])
-    return float(np.median(errors[errors > 0])) if errors.any() else 0.0
+def _tolerance(losses: Floats, best: int) -> float:
+    """The typical standard error of a step's difference from the best, from `losses[step, fold]`. Folds differ far
+    more than two sets of columns do on one fold, so the error of the loss itself would hide real losses."""
+    errors = np.array([paired_difference(step, losses[best]).standard_error for step in losses])
+    return float(np.median(errors[errors > 0])) if (errors > 0).any() else 0.0
 
 
-def screen_by_elimination(bench: Bench) -> Screening:
-    steps, loss_of_none = _eliminate(bench)
+def screen_by_elimination(config: Config, resampling: Resampling) -> Screening:
+    steps, loss_of_none = _eliminate(config, resampling)
     losses = np.array([step.losses for step in steps])
     means = losses.mean(axis=1)
     best = int(means.argmin())
     least_after = np.minimum.accumulate(np.append(means[1:], loss_of_none)[::-1])[::-1]
-    costs, tolerance = np.maximum(least_after - means[best], 0), _tolerance(losses - losses[best])
+    costs, tolerance = np.maximum(least_after - means[best], 0), _tolerance(losses, best)
     sizes = np.array([len(step.removed) for step in steps])
     step_of = np.repeat(np.arange(len(steps)), sizes)[::-1]
-    names = [bench.data.schema.names[column] for step in steps for column in step.removed][::-1]
-    metric = bench.metric
+    names = [resampling.data.schema.names[column] for step in steps for column in step.removed][::-1]
+    metric = metric_of(config, resampling.data)
     table = verdict_table(names, costs[step_of], tolerance, np.where(costs[step_of] > tolerance, "keep", "drop"))
     table["columns"] = np.cumsum(sizes[::-1])[::-1][step_of]
     table[f"cv_{metric.name}"] = means[step_of] * (-1 if metric.higher_is_better else 1)
     method = (
-        f"The model was cross-validated on {bench.size} folds, the columns with the least held-out permutation "
+        f"The model was cross-validated on {len(resampling)} folds, the columns with the least held-out permutation "
         f"importance were removed, and this was repeated down to one column, in {len(steps)} steps. A column's "
         f"importance is the least {worsening(metric)}, against the best step, of any step that goes without it. The "
         "threshold is the typical standard error of such a difference, so the columns kept are the fewest that do as "
@@ -234,21 +247,25 @@ def _remaining(table: pd.DataFrame, schema: Schema) -> list[int]:
     return [column for column, name in enumerate(schema.names) if name in names]
 
 
-def _errors(part: str, bench: Bench, kept: list[int]) -> pd.DataFrame:
-    columns = every_column(bench.data)
-    outcomes = judge_all(bench, [columns] if kept == columns else [columns, kept])
-    before, after = (pd.DataFrame(outcome.metrics for outcome in each) for each in (outcomes[0], outcomes[-1]))
-    figures = {"before": before.mean(), "after": after.mean(), "std_error": (after - before).sem()}
+def _errors(part: str, config: Config, resampling: Resampling, kept: list[int]) -> pd.DataFrame:
+    columns, kind = every_column(resampling.data), task_of(resampling.data)
+    scored = score_column_sets(config, resampling, [columns] if kept == columns else [columns, kept])
+    before, after = (
+        pd.DataFrame(kind.score(*result.predictions(resampling).arrays) for result in scores.results)
+        for scores in (scored[0], scored[-1])
+    )
+    errors = {name: paired_difference(after[name].to_numpy(), before[name].to_numpy()).standard_error for name in after}
+    figures = {"before": before.mean(), "after": after.mean(), "std_error": pd.Series(errors)}
     return pd.concat({part: pd.DataFrame(figures)}, names=["data", "metric"]).reset_index()
 
 
 def conclude(screening: Screening, config: Config, data: Dataset, held_out: Dataset | None) -> Selection:
     """`held_out` rows had no part in the screening, so their error is honest."""
-    kept, bench = _remaining(screening.table, data.schema), on_folds(config, data)
-    errors = [_errors("cv", bench, kept)]
+    kept, resampling = _remaining(screening.table, data.schema), refit_folds(data, config)
+    errors = [_errors("cv", config, resampling, kept)]
     if held_out is not None:
-        errors.append(_errors("valid", Bench(config, data, [], held_out), kept))
+        errors.append(_errors("valid", config, Resampling.train_and_test(data, held_out), kept))
     features = tuple(data.schema.names[column] for column in kept)
-    selected = with_data(for_columns(config, data.schema, kept), features=features, drop=())
+    selected = with_data(with_columns(config, data.schema, kept), features=features, drop=())
     table = pd.concat(errors, ignore_index=True)
-    return Selection(screening, data.schema, len(data), selected, table, bench.size, len(held_out or ()))
+    return Selection(screening, data.schema, len(data), selected, table, len(resampling), len(held_out or ()))

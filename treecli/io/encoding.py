@@ -16,6 +16,7 @@ from treecli.io.values.notation import Notation
 from treecli.io.values.numbers import gaps, read_numbers
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import listing
+from treecli.runtime.naming import option
 from treecli.runtime.parallel import run_parallel
 from treecli.runtime.progress import warn
 
@@ -152,4 +153,7 @@ class Encoder:
             counts = [f"{name!r} {count:,}" for name, count in blank.items()]
             warn(f"Values are missing where training had none missing. Rows, by column: {listing(counts)}.")
         if order := self.notation.assumed_order:
-            warn(f"Dates that could be read two ways are read as in training ({order}). --date-order changes that.")
+            warn(
+                f"Dates that could be read two ways are read as in training ({order}). "
+                f"{option('date_order')} changes that."
+            )

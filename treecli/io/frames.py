@@ -18,6 +18,7 @@ from treecli.io.sources import Opened, reading_errors
 from treecli.io.values.notation import Notation
 from treecli.runtime.errors import UserError
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 
 BATCH_CELLS = 1 << 22
 FRAME_LABEL = "the data frame"
@@ -82,7 +83,7 @@ def _arrow_cells(column: Located, array: pa.Array | pa.ChunkedArray, notation: N
     except pa.ArrowException:
         raise UserError(
             f"Column {column.name!r} of {column.places.label} holds {array.type} values, which are not numbers, "
-            "dates or text. Leave it out with --drop."
+            f"dates or text. Leave it out with {option('drop')}."
         ) from None
     return replace(join_text(column, [words.dictionary_encode()], notation.blanks), is_string=is_string)
 
@@ -136,7 +137,7 @@ class ParquetReader:
                 yield from self._file.iter_batches(_stretch(request), columns=names, use_threads=False)
                 return
             size = 8 * len(names) * self._file.metadata.num_rows
-            require_memory(size, f"Holding {self.header.label}", "Use fewer rows, or fewer --features.")
+            require_memory(size, f"Holding {self.header.label}", f"Use fewer rows, or fewer {option('features')}.")
             yield self._file.read(names, use_threads=False)
 
     def _column(self, stretch: pa.Table | pa.RecordBatch, position: int) -> pa.Array | pa.ChunkedArray:

@@ -8,8 +8,9 @@ from treecli.data.names import NameIndex
 from treecli.data.schema import Schema
 from treecli.io.reader import Header
 from treecli.runtime.errors import UserError, listing, suggestion
+from treecli.runtime.naming import option
 
-FLAGS = {"fold": "--fold-column"} | {role: f"--{role}" for role in ("target", "weight", "offset", "group", "time")}
+OPTION_OF_ROLE = {"fold": "fold_column"}  # the options that are not named as their roles are
 OPTIONAL = ("weight", "group", "time", "fold")  # in rows given to a fitted model
 
 
@@ -31,22 +32,22 @@ class ColumnFinder:
     def __init__(self, header: Header) -> None:
         self.header, self._index = header, NameIndex(header.names)
 
-    def every(self, name: str, flag: str) -> list[int]:
+    def every(self, name: str, purpose: str) -> list[int]:
         """The column of this name; or all of them, if the very same name is used more than once."""
         found = self._index.matches(name)
         if not found:
             advice = f"{suggestion(name, self.header.names)} {self.header.hint}".strip()
-            raise UserError(f"There is no column {name!r} in {self.header.label} for {flag}. {advice}")
+            raise UserError(f"There is no column {name!r} in {self.header.label} for {purpose}. {advice}")
         if len({self.header.names[position] for position in found}) > 1:
             self._index.find(name, where=f" in {self.header.label}")
         return found
 
-    def one(self, name: str, flag: str) -> int:
-        first, *others = self.every(name, flag)
+    def one(self, name: str, purpose: str) -> int:
+        first, *others = self.every(name, purpose)
         if others:
             raise UserError(
                 f"Columns {first + 1} and {others[0] + 1} of {self.header.label} are both named {name!r}. "
-                f"Rename one, or give --number-duplicates to call the second {name + '_2'!r}."
+                f"Rename one, or give {option('number_duplicates', True)} to call the second {name + '_2'!r}."
             )
         return first
 
@@ -59,30 +60,37 @@ class ColumnFinder:
 def _special_roles(finder: ColumnFinder, config: Config) -> dict[str, int]:
     data = config.data
     if data.target is None:
-        raise UserError("Name the column to predict with --target.")
+        raise UserError(f"Name the column to predict with {option('target')}.")
     names = {role: getattr(data, role) for role in ("target", "weight", "offset", "group", "time")}
     names["fold"] = config.cv.fold_column
-    special = {role: finder.one(name, FLAGS[role]) for role, name in names.items() if name is not None}
+    special = {
+        role: finder.one(name, option(OPTION_OF_ROLE.get(role, role)))
+        for role, name in names.items()
+        if name is not None
+    }
     for role, position in special.items():
         if role != "target" and position == special["target"]:
-            raise UserError(f"{data.target!r} is the target, so it cannot also be given to {FLAGS[role]}.")
+            raise UserError(
+                f"{data.target!r} is the target, "
+                f"so it cannot also be given to {option(OPTION_OF_ROLE.get(role, role))}."
+            )
     return special
 
 
 def training_roles(header: Header, config: Config) -> Roles:
     finder, data = ColumnFinder(header), config.data
     special = _special_roles(finder, config)
-    listed = list(dict.fromkeys(finder.one(name, "--features") for name in data.features))
-    dropped = {position for name in data.drop for position in finder.every(name, "--drop")}
-    categorical = frozenset(finder.one(name, "--categorical") for name in data.categorical)
-    for flag, positions in (("--features", listed), ("--drop", dropped)):
+    listed = list(dict.fromkeys(finder.one(name, option("features")) for name in data.features))
+    dropped = {position for name in data.drop for position in finder.every(name, option("drop"))}
+    categorical = frozenset(finder.one(name, option("categorical")) for name in data.categorical)
+    for named, positions in ((option("features"), listed), (option("drop"), dropped)):
         if special["target"] in positions:
-            raise UserError(f"{data.target!r} is the target, so it cannot also be given to {flag}.")
+            raise UserError(f"{data.target!r} is the target, so it cannot also be given to {named}.")
     left_out = (
-        dict.fromkeys(set(range(len(header.names))) - set(listed), "--features does not list it") if listed else {}
+        dict.fromkeys(set(range(len(header.names))) - set(listed), "`features` does not list it") if listed else {}
     )
     left_out |= {position: f"it is the {role} column" for role, position in special.items() if position not in listed}
-    left_out |= dict.fromkeys(dropped, "--drop names it")
+    left_out |= dict.fromkeys(dropped, "`drop` names it")
     features = [position for position in listed or range(len(header.names)) if position not in left_out]
     if len({header.names[position] for position in features}) < len(features):
         for position in features:
@@ -115,13 +123,12 @@ def scoring_roles(header: Header, schema: Schema, special: dict[str, str]) -> Ro
     if absent := [name for name in (*schema.names, *special.values()) if not finder.has(name, known)]:
         spare = [name for name in header.names if name not in known]
         near = suggestion(absent[0], spare) if spare else ""
-        advice = (
-            near
-            if near.startswith("Did")
-            else "Add it; its cells may be blank." * (absent[0] in schema.names and len(absent) == 1)
-        )
+        advice = near if near.startswith("Did") else ""
+        if not advice and len(absent) == 1 and absent[0] in schema.names:
+            advice = "Add it; its cells may be blank."
+        noun = "columns" if len(absent) > 1 else "column"
         raise UserError(
-            f"{header.label} lacks the column{'s' * (len(absent) > 1)} {listing(map(repr, absent), 10)}, "
+            f"{header.label} lacks the {noun} {listing(map(repr, absent), 10)}, "
             f"which the model needs. {advice} {header.hint}".replace("  ", " ").strip()
         )
     features = [finder.one(name, "the model") for name in schema.names]
@@ -134,5 +141,5 @@ def scoring_roles(header: Header, schema: Schema, special: dict[str, str]) -> Ro
 def kept_columns(header: Header, names: Sequence[str]) -> list[int]:
     finder = ColumnFinder(header)
     return list(
-        dict.fromkeys(finder.one(str(name), "--keep") for name in ([names] if isinstance(names, str) else names))
+        dict.fromkeys(finder.one(str(name), option("keep")) for name in ([names] if isinstance(names, str) else names))
     )

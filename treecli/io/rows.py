@@ -13,6 +13,7 @@ from treecli.io.values.notation import Notation
 from treecli.io.values.numbers import read_numbers
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note, warn
 
 
@@ -28,7 +29,7 @@ def weighty_rows(table: RawTable, special: dict[str, int], notation: Notation) -
     if "weight" in special:
         has_weight = amounts(table.cells[special["weight"]], notation).values() != 0
         if not has_weight.any():
-            raise UserError(f"Every weight in {label} is 0. Check --weight.")
+            raise UserError(f"Every weight in {label} is 0. Check {option('weight')}.")
         if not has_weight.all():
             note(f"Left out {counted((~has_weight).sum(), 'row')} of {label} with weight 0.")
         table = _only(table, has_weight)
@@ -76,7 +77,7 @@ def _times(cells: Cells, notation: Notation) -> Floats:
         attempt = read_values(cells, notation, "") or read_numbers(cells, notation)
         if not attempt.resembles.any() and attempt.unread.any():
             row, word = cells.first(attempt.unread)
-            raise cells.error(row, f"--time needs dates, times or numbers, not {quoted(word)}.")
+            raise cells.error(row, f"{option('time')} needs dates, times or numbers, not {quoted(word)}.")
         cells = attempt.numbers()
     return _complete(cells, cells.values(), "time")
 

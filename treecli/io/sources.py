@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pyarrow as pa
 
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 CHUNK_BYTES = 1 << 20
 SIGNATURE_BYTES = 10
@@ -127,8 +128,11 @@ def text_chunks(opened: Opened, encoding: str | None) -> Iterator[bytes]:
     except LookupError:
         raise UserError(f"There is no encoding {encoding!r}. Common ones are cp1252, latin-1 and utf-16.") from None
     except UnicodeError:
-        raise UserError(f"{opened.label} is not {encoding} text. Give its real --encoding.") from None
+        raise UserError(f"{opened.label} is not {encoding} text. Give its real {option('encoding')}.") from None
 
 
 def not_utf8(where: str) -> UserError:
-    return UserError(f"{where} is not UTF-8 text. Name its encoding, such as --encoding cp1252 or --encoding utf-16.")
+    return UserError(
+        f"{where} is not UTF-8 text. "
+        f"Name its encoding, such as {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
+    )

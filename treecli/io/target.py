@@ -6,7 +6,7 @@ import numpy as np
 
 from treecli.config.schema import Config, DataConfig
 from treecli.data.names import LevelIndex, fold, level_key
-from treecli.data.schema import LabelType, Target
+from treecli.data.schema import LabelType, LossMetric, Target
 from treecli.io.cells import Cells, Numbers, Text, quoted
 from treecli.io.encoding import amounts
 from treecli.io.reader import LARGEST_TARGET, MAX_CLASSES
@@ -15,6 +15,7 @@ from treecli.io.values.notation import NOT_AVAILABLE, Notation
 from treecli.io.values.numbers import ParseAttempt, gaps, read_number, read_numbers
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError, counted, listing, suggestion
+from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 
 AMBIGUOUS_COUNTS = range(3, 11)
@@ -68,7 +69,7 @@ def _task_of_numbers(name: str, values: Floats) -> str:
         shown = listing(f"{value:.15g}" for value in distinct)
         raise UserError(
             f"The target {name!r} has {len(distinct)} whole values ({shown}), which could be classes or amounts. "
-            "Give --task classification or --task regression."
+            f"Give {option('task', 'classification')} or {option('task', 'regression')}."
         )
     return "classification" if len(distinct) == 2 else "regression"
 
@@ -82,8 +83,9 @@ def _check_labels(text: Text, data: DataConfig, is_category: bool) -> list[list[
         row, word = text.first(is_doubtful)
         raise text.error(
             row,
-            f"{quoted(word)} could be a class or a missing target. Give --missing {quoted(word)} to leave such "
-            f"rows out, or --categorical {quoted(text.name)} to make it a class.",
+            f"{quoted(word)} could be a class or a missing target. "
+            f"Give {option('missing', quoted=quoted(word))} to leave such "
+            f"rows out, or {option('categorical', quoted=quoted(text.name))} to make it a class.",
         )
     twins = [] if data.label_case == "keep" else case_twins(text)
     if twins and data.label_case is None:
@@ -92,7 +94,7 @@ def _check_labels(text: Text, data: DataConfig, is_category: bool) -> list[list[
         raise text.error(
             row,
             f"the classes {quoted(other)} and {quoted(usual)} differ only in case or punctuation. "
-            "Give --label-case merge if they are one, or --label-case keep.",
+            f"Give {option('label_case', 'merge')} if they are one, or {option('label_case', 'keep')}.",
         )
     return twins
 
@@ -100,7 +102,7 @@ def _check_labels(text: Text, data: DataConfig, is_category: bool) -> list[list[
 def _too_many(name: str, count: int) -> UserError:
     return UserError(
         f"The target {name!r} has {count:,} different values, and the limit is {MAX_CLASSES:,} classes. "
-        "Check --target, or give --task regression if they are amounts."
+        f"Check {option('target')}, or give {option('task', 'regression')} if they are amounts."
     )
 
 
@@ -111,9 +113,9 @@ def _positive_is_first(name: str, classes: tuple[str, ...], positive: str | None
         is_negated = NEGATION.match(second) or second in (prefix + first for prefix in ("un", "non", "in"))
         return len(classes) == 2 and bool(is_negated) and not NEGATION.match(first)
     if len(classes) != 2:
-        raise UserError(f"--positive needs two classes, and {name!r} has {len(classes):,}. Leave it out.")
+        raise UserError(f"{option('positive')} needs two classes, and {name!r} has {len(classes):,}. Leave it out.")
     if (position := LevelIndex(classes).get(positive)) is None:
-        raise UserError(f"--positive {positive!r} is no class of {name!r}. {suggestion(positive, classes)}")
+        raise UserError(f"{option('positive')}: {positive!r} is no class of {name!r}. {suggestion(positive, classes)}")
     return position == 0
 
 
@@ -130,7 +132,9 @@ def _label_type(text: Text, classes: tuple[str, ...]) -> LabelType:
 
 def _classes(text: Text, data: DataConfig, is_category: bool) -> tuple[Target, Floats]:
     if data.transform:
-        raise UserError(f"--transform is for amounts, and the target {text.name!r} holds classes. Leave it out.")
+        raise UserError(
+            f"{option('transform')} is for amounts, and the target {text.name!r} holds classes. Leave it out."
+        )
     classes, codes = find_levels(text, _check_labels(text, data, is_category), spell=str)
     if len(classes) > MAX_CLASSES:
         raise _too_many(text.name, len(classes))
@@ -153,7 +157,7 @@ def require_within(cells: Cells, values: Floats, limit: float, role: str) -> Flo
         raise cells.error(
             row,
             f"the {role} {values[row]:.15g} is beyond the limit of {limit:g}. "
-            "Rescale the column, or use --missing if that stands for no value.",
+            f"Rescale the column, or use {option('missing')} if that stands for no value.",
         )
     return values
 
@@ -167,7 +171,9 @@ def _fitted_amounts(cells: Numbers, target: Target) -> Floats:
         return y
     if (y <= 0).any():
         row = int((y <= 0).argmax())
-        raise cells.error(row, f"--transform log needs targets above 0, not {y[row]:.15g}. Mend it, or leave that out.")
+        raise cells.error(
+            row, f"{option('transform', 'log')} needs targets above 0, not {y[row]:.15g}. Mend it, or leave that out."
+        )
     return np.log(y)
 
 
@@ -176,11 +182,13 @@ def _as_amounts(text: Text, task: str | None, notation: Notation) -> ParseAttemp
     if task == "regression":
         attempt = read_numbers(text, notation)
         if not attempt.resembles.any():
-            raise text.error(0, f"regression needs a number, not {quoted(text.words[text.codes[0]])}. Check --target.")
+            raise text.error(
+                0, f"regression needs a number, not {quoted(text.words[text.codes[0]])}. Check {option('target')}."
+            )
         return attempt
     if task or text.is_category or len(text.distinct) == 2:
         return None
-    return read_values(text, notation, ", or --task classification if the column holds classes")
+    return read_values(text, notation, f", or {option('task', 'classification')} if the column holds classes")
 
 
 def find_target(cells: Cells, config: Config, notation: Notation, is_category: bool) -> tuple[Target, Floats]:
@@ -193,9 +201,13 @@ def find_target(cells: Cells, config: Config, notation: Notation, is_category: b
     if numbers.kind != "number":
         raise UserError(f"The target {cells.name!r} holds {numbers.kind}s. Turn them into amounts first.")
     if config.data.positive is not None:
-        raise UserError(f"--positive is for classes, and {cells.name!r} is read as amounts. Leave it out.")
+        raise UserError(f"{option('positive')} is for classes, and {cells.name!r} is read as amounts. Leave it out.")
     target = Target(
-        cells.name, "regression", transform=config.data.transform, unit=unit, yardstick=config.model.yardstick()
+        cells.name,
+        "regression",
+        transform=config.data.transform,
+        unit=unit,
+        loss_metric=LossMetric.of(config.model.chosen_loss()),
     )
     return target, _fitted_amounts(numbers, target)
 
@@ -211,6 +223,6 @@ def encode_target(cells: Cells, target: Target, notation: Notation) -> Floats:
         raise text.error(
             row,
             f"the model knows no class {quoted(word)}, only {listing(map(quoted, target.classes), 10)}. "
-            f"Mend it, or give --missing {quoted(word)} to leave such rows out.",
+            f"Mend it, or give {option('missing', quoted=quoted(word))} to leave such rows out.",
         )
     return codes[text.codes]

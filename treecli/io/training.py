@@ -20,6 +20,7 @@ from treecli.io.values.kinds import case_twins, find_levels, is_word, read_value
 from treecli.io.values.notation import NOT_AVAILABLE, Notation
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, counted, listing
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note, warn
 
 EMPTY = "it has no values"
@@ -37,7 +38,7 @@ class Feature(NamedTuple):
 class ColumnOptions(NamedTuple):
     """What the user has said of a column."""
 
-    is_listed: bool  # by --features or --categorical, so it is never left out
+    is_listed: bool  # as a feature or a category, so it is never left out
     is_category: bool
     label_case: str | None
 
@@ -66,7 +67,7 @@ def _category(text: Text, label_case: str | None) -> Feature:
         others = f", and {len(twins) - 1:,} more like it" * (len(twins) > 1)
         warn(
             f"In {text.name!r}, {quoted(twins[0][1])} is read as {quoted(twins[0][0])}{others}. "
-            "--label-case keep tells them apart."
+            f"{option('label_case', 'keep')} tells them apart."
         )
     levels = find_levels(text, twins)
     column = Column(text.name, "category" if levels.names else "number", levels.names)
@@ -79,7 +80,7 @@ def make_feature(cells: Cells, options: ColumnOptions, notation: Notation) -> Fe
         return _category(cells.as_text(), options.label_case)
     unit = ""
     if isinstance(cells, Text) and not cells.is_category:
-        way_out = f", or --categorical {quoted(cells.name)} if the column holds labels"
+        way_out = f", or {option('categorical', quoted=quoted(cells.name))} if the column holds labels"
         if attempt := read_values(cells, notation, way_out):
             cells, unit = attempt.numbers(), attempt.unit
     if isinstance(cells, Text):
@@ -128,7 +129,10 @@ def describe(data: Dataset, reader: Reader) -> None:
     if not target.classes and data.y.min() == data.y.max():
         warn(f"The target {target.name!r} has only one value, so there is nothing to learn.")
     if names := [repr(name) for name, why in schema.left_out if why == IDENTIFIER]:
-        warn(f"Left out as identifiers: {listing(names, 10)}. --features or --categorical brings one back.")
+        warn(
+            f"Left out as identifiers: {listing(names, 10)}. "
+            f"{option('features')} or {option('categorical')} brings one back."
+        )
     if names := [repr(name) for name, why in schema.left_out if why == EMPTY]:
         warn(f"Left out for having no values: {listing(names, 10)}.")
 
@@ -146,7 +150,9 @@ def _features(table: RawTable, roles: Roles, reader: Reader, config: Config) -> 
     if not features:
         reasons = [f"{reader.header.names[position]!r} ({why})" for position, why in sorted(left_out.items())]
         advice = (
-            f"Left out: {listing(reasons, 5)}. --features names the columns to use." if reasons else reader.header.hint
+            f"Left out: {listing(reasons, 5)}. {option('features')} names the columns to use."
+            if reasons
+            else reader.header.hint
         )
         raise UserError(f"There is no column in {reader.header.label} to predict from. {advice}".strip())
     return features, left_out

@@ -1,21 +1,17 @@
-"""What a family is: a module with `fit(training, parameters) -> Fit` and `PREDICTOR`, the class it fits.
-
-Everything else asks a predictor for an ability, never for its family.
-"""
+"""A fitted function of encoded rows, and its abilities. Other code asks for an ability, never for a family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from importlib import import_module
-from types import ModuleType
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from treecli.config.families import parameters_of
+from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.model.links import Link, apply_link, score_count
-from treecli.runtime.arrays import Floats, Ints
-from treecli.trees.checks import check_ensemble, require
+from treecli.model.links import apply_link
+from treecli.model.tasks import task_of
+from treecli.runtime.arrays import Bytes, Floats
+from treecli.runtime.records import require
+from treecli.trees.checks import check_ensemble
 from treecli.trees.ensemble import Ensemble
 from treecli.trees.predict import predict
 
@@ -26,7 +22,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Predictor(ABC):
     """A fitted function of encoded rows. Its fields are arrays (typed as in runtime.arrays), plain values,
-    and dataclasses or named tuples of those; the model file stores them without further help."""
+    and records of those. `@stored` gives it its place in the model file."""
 
     link: Link
 
@@ -42,6 +38,11 @@ class Predictor(ABC):
         """[row, output]: the mean on the fitted scale, or each class's probability."""
         scores = self.scores(x)
         return apply_link(self.link, scores if offset is None else scores + offset[:, None])
+
+    @property
+    def predicts_from_scores(self) -> bool:
+        """Whether a prediction is the link of the scores, so that changing a part of those changes it alike."""
+        return True
 
     def importances(self) -> dict[str, Floats]:
         """The family's own measures, each with a value a column; the first is the one to rank by."""
@@ -66,7 +67,7 @@ class TreePredictor(Predictor):
         return predict(self.trees, x)
 
     def check(self, schema: Schema) -> None:
-        require(len(self.trees.base) == score_count(self.link, schema.class_count) > 0, "the outputs")
+        require(len(self.trees.base) == task_of(schema).score_count(self.link) > 0, "the outputs")
         check_ensemble(self.trees, schema.level_counts)
 
 
@@ -110,10 +111,12 @@ class OutOfBag(Protocol):
     """The ability of a tree predictor whose trees each saw a sample of the rows. Its prediction is the mean
     of the trees' leaves (each tree's weight is 1 / trees), and `trees.base` is zero."""
 
-    def out_of_bag(self, data: Dataset) -> Callable[[int], Ints] | None:
-        """A function from a tree's number to the rising positions of the rows that it did not see, drawn
-        again from the seed. None unless `data` holds exactly the training rows, in their order (without any
-        holdout), and the trees left some out."""
+    def out_of_bag(self, data: Dataset) -> Bytes | None:
+        """[tree, row], packed eight rows to a byte from the lowest bit: whether the tree left the row out. None unless
+        `data` holds exactly the training rows, in their order (without any holdout), and some were left out."""
+
+    def predict_out_of_bag(self, data: Dataset) -> Floats | None:
+        """[row, output], by the trees that left each row out; NaN if none did."""
 
 
 class Trace(NamedTuple):
@@ -130,36 +133,3 @@ class Traced(Protocol):
     """The ability of a predictor that was drawn by Markov chains."""
 
     def chain_trace(self) -> Trace: ...
-
-
-class Training(NamedTuple):
-    """What a family is given."""
-
-    data: Dataset
-    seed: int
-    valid: Dataset | None = None  # scored for the log; it must not steer the fit…
-    may_stop_on_valid: bool = False  # …unless this is set and the user asked for early stopping
-    is_inner: bool = False  # a fold or trial: work that changes no prediction may be left out
-
-
-class HeldOut(NamedTuple):
-    """Predictions of training rows by parts of the model that did not see them."""
-
-    name: str  # "oob", or "valid" for inner folds
-    predicted: Floats  # [row, output]; NaN for a row that was never held out
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """What a family returns."""
-
-    predictor: Predictor
-    log: dict[str, Floats] = field(default_factory=dict)  # a value a round, named as by metrics.log_entries
-    fitted: Floats | None = None  # predictions of the training rows, if they are worth a training error
-    held_out: HeldOut | None = None
-    remark: str = ""  # for the user, if this fit becomes the model
-
-
-def family_module(family: str) -> ModuleType:
-    """Imported on demand, so that a run loads only the kernels of its own family."""
-    return import_module(f"treecli.families.{parameters_of(family).module or family + '.fit'}")

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
-from treecli.model.metrics import choose_class, confusion, score_all
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
+from treecli.runtime.records import stored
 
 
 class Costs(NamedTuple):
@@ -23,14 +25,17 @@ def error_costs(target: Target, given: dict[str, float] | None) -> Costs | None:
     """The config's costs by class name. A class that is not named costs 1."""
     if not given:
         return None
-    if len(target.classes) != 2:
-        raise UserError(f"--costs sets the cutoff between two classes, and {target.name!r} is no such target.")
+    if not task_of(target).has_cutoff:
+        raise UserError(
+            f"{option('costs')} sets the cutoff between two classes, and {target.name!r} is no such target."
+        )
     costs = [1.0, 1.0]
     for name, cost in given.items():
-        costs[target.find_class(name, "--costs")] = cost
+        costs[target.find_class(name, option("costs"))] = cost
     return Costs(*costs)
 
 
+@stored("assessment", "part rows metrics confusion")
 @dataclass(frozen=True, eq=False)
 class Assessment:
     """How a model did on some rows."""
@@ -53,16 +58,11 @@ def _at_cutoff(counts: Floats, cutoff: float, costs: Costs | None) -> dict[str, 
     return metrics
 
 
-def assess(
-    part: str, data: Dataset, predicted: Floats, cutoff: float | None = None, costs: Costs | None = None
-) -> Assessment:
-    """Score predictions of `data`, passing over rows that have none (NaN)."""
-    known = ~np.isnan(predicted[:, 0])
-    rows = slice(None) if known.all() else known
-    y, predicted, weight = data.y[rows], predicted[rows], data.weight[rows]
-    metrics = score_all(data.schema.target, y, predicted, weight)
-    if not data.schema.class_count:
-        return Assessment(part, len(y), metrics)
-    counts = confusion(y, choose_class(predicted, cutoff), weight, data.schema.class_count)
-    metrics["accuracy"] = float(np.trace(counts) / counts.sum())
-    return Assessment(part, len(y), metrics | ({} if cutoff is None else _at_cutoff(counts, cutoff, costs)), counts)
+def assess(predictions: Predictions, cutoff: float | None = None, costs: Costs | None = None) -> Assessment:
+    task, arrays = task_of(predictions.table), predictions.arrays
+    metrics, counts = task.score(*arrays), task.confusion(*arrays, cutoff)
+    if counts is not None:
+        metrics["accuracy"] = float(np.trace(counts) / counts.sum())
+        if cutoff is not None:
+            metrics |= _at_cutoff(counts, cutoff, costs)
+    return Assessment(predictions.part, len(predictions), metrics, counts)

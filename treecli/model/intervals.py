@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Ints
-from treecli.trees.checks import require, require_finite
+from treecli.runtime.records import require, require_finite, stored
 
 PROBABILITIES = (1 - np.cos(np.linspace(0, np.pi, 129))) / 2  # dense in the tails, where the limits are
 ROWS_FOR_A_WIDTH = 100
@@ -14,6 +14,7 @@ MOST_BANDS = 20
 LEAST_WIDTH = 1e-3  # of the mean width
 
 
+@stored("residuals", "centres quantiles rows is_nonnegative")
 @dataclass(frozen=True, eq=False)
 class Residuals:
     """How far the truth fell from held-out predictions of each size, on the fitted scale."""

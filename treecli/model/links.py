@@ -1,16 +1,12 @@
 """From a model's additive scores to means and probabilities."""
 
 import math
-from typing import Literal
 
 import numpy as np
 
+from treecli.config.losses import Link
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jit import kernel
-
-# identity: the scores are the mean, or the classes' probabilities. log: the mean's logarithm.
-# logit, probit: one score, for the second of two classes. softmax: a score a class.
-Link = Literal["identity", "log", "logit", "probit", "softmax"]
 
 LARGEST_EXPONENT = 700.0
 
@@ -36,12 +32,3 @@ def apply_link(link: Link, scores: Floats) -> Floats:
         return probabilities
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
-
-
-def score_count(link: Link, class_count: int) -> int:
-    """How many scores a row has under this link; 0 if the link does not suit the task."""
-    if link in ("logit", "probit"):
-        return int(class_count == 2)
-    if link == "log":
-        return int(class_count == 0)
-    return class_count if link == "softmax" else max(class_count, 1)

@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.config.parameters import LossMetric
-from treecli.data.schema import Target
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.errors import UserError, suggestion
 
 LEAST_PROBABILITY = 1e-15
 LEAST_MEAN = 1e-9  # of the largest target; a rival model may predict what a deviance does not allow
@@ -114,66 +111,14 @@ class Metric(NamedTuple):
     name: str
     compute: Callable[[Floats, Floats, Floats], float]
     higher_is_better: bool = False
+    curve: str | None = None  # the measure of a learning curve that it can be read from
 
     def loss(self, y: Floats, predicted: Floats, weight: Floats) -> float:
         """The metric, signed so that lower is better."""
         return self.compute(y, predicted, weight) * (-1 if self.higher_is_better else 1)
 
 
-# The first of each task is the one to rank by unless the user chooses.
-METRICS = {
-    "regression": (Metric("rmse", rmse), Metric("mae", mae), Metric("r2", r2, True)),
-    "classification": (
-        Metric("logloss", logloss),
-        Metric("accuracy", accuracy, True),
-        Metric("auc", auc, True),
-        Metric("brier", brier),
-    ),
-}
-
-
-def _yardstick_metric(yardstick: LossMetric) -> Metric:
-    name, shape = yardstick
-    computes = {"pinball": partial(pinball, quantile=shape), "deviance": partial(deviance, power=shape)}
-    return Metric(name, computes.get(name, mae))
-
-
-def _in_own_units(metric: Metric, target: Target) -> Metric:
-    def compute(y: Floats, predicted: Floats, weight: Floats) -> float:
-        return metric.compute(target.untransform(y), target.untransform(predicted), weight)
-
-    return metric._replace(compute=compute)
-
-
-def metrics_for(target: Target) -> list[Metric]:
-    """All take values on the scale that the model fits. Under a transform `rmse` is in the target's own
-    units and `log_rmse`, which comes first, on the fitted scale."""
-    plain = list(METRICS[target.task])
-    if target.yardstick:
-        first = _yardstick_metric(target.yardstick)
-        plain = [first, *(metric for metric in plain if metric.name != first.name)]
-    if not target.transform:
-        return plain
-    fitted = [metric._replace(name=f"{target.transform}_{metric.name}") for metric in plain]
-    return fitted + [_in_own_units(metric, target) for metric in plain]
-
-
-def find_metric(target: Target, name: str | None = None) -> Metric:
-    known = {metric.name: metric for metric in metrics_for(target)}
-    if name is not None and name not in known:
-        raise UserError(f"There is no metric {name!r} for {target.task}. {suggestion(name, known)}")
-    return known[name or next(iter(known))]
-
-
-def score_all(target: Target, y: Floats, predicted: Floats, weight: Floats) -> dict[str, float]:
-    return {metric.name: metric.compute(y, predicted, weight) for metric in metrics_for(target)}
-
-
-def log_entries(part: str, y: Floats, predicted: Floats, weight: Floats) -> dict[str, float]:
-    """One round's entries in a learning curve, for the `part` "train", "valid" or "oob"."""
-    if predicted.shape[1] == 1:
-        return {f"{part}_rmse": rmse(y, predicted, weight)}
-    return {
-        f"{part}_logloss": logloss(y, predicted, weight),
-        f"{part}_error": 1 - accuracy(y, predicted, weight),
-    }
+def loss_metric(name: str, shape: float) -> Metric:
+    """The metric that an entry of the table of losses names."""
+    computes = {"mae": mae, "pinball": partial(pinball, quantile=shape), "deviance": partial(deviance, power=shape)}
+    return Metric(name, computes[name])  # type: ignore[arg-type]

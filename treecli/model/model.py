@@ -1,13 +1,16 @@
 """A fitted model, whatever its family: it reads tables as its training table was read, and predicts."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 import pandas as pd
 
+from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config, resolve_reading
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
@@ -16,36 +19,31 @@ from treecli.data.sketch import RowSketch
 from treecli.io.load import Source, load_batches, load_labelled
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.assessment import Assessment, assess, error_costs
+from treecli.model.curves import Curves
 from treecli.model.intervals import Residuals
-from treecli.model.metrics import choose_class
+from treecli.model.predictions import Basis, HeldOut, Predictions
 from treecli.model.storage import read_archive, write_archive
+from treecli.model.tasks import Task, task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import warn
-from treecli.trees.checks import require
+from treecli.runtime.records import NOT_STORED, require, stored
 
 MODEL_FILE = "model.treecli"
 
 ScoreTable = Literal["metrics", "confusion"]
 
 
-def prediction_columns(schema: Schema, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
-    """Predictions on the fitted scale as users see them: `prediction`, and `p_<class>` for classes."""
-    target = schema.target
-    if not target.classes:
-        return {"prediction": target.untransform(predicted[:, 0])}
-    labels = pd.Index(target.labels).array.take(choose_class(predicted, cutoff))
-    return {"prediction": labels} | {f"p_{name}": predicted[:, k] for k, name in enumerate(target.classes)}
-
-
 def beside_kept(kept: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     """Results after the columns that the user asked to keep."""
-    for name in columns.keys() & set(kept.columns):
-        raise UserError(f"The column {name!r} cannot be kept, because a result has that name. Rename it.")
+    if taken := [name for name in kept.columns if name in columns]:
+        raise UserError(f"The column {taken[0]!r} cannot be kept, because a result has that name. Rename it.")
     return pd.concat([kept, pd.DataFrame(columns, index=kept.index)], axis=1)
 
 
+@stored("model", "schema predictor settings fingerprint assessments curves sketch residuals cutoff")
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What `fit` returns and the model file holds. It holds no training rows."""
@@ -55,11 +53,12 @@ class Model:
     settings: dict[str, Any]  # the config as plain values, without paths
     fingerprint: int  # of the table that it was fitted to, any holdout included
     assessments: tuple[Assessment, ...] = ()  # the most honest first
-    curves: dict[str, Floats] = field(default_factory=dict)
+    curves: Curves = field(default_factory=Curves)
     sketch: RowSketch | None = None  # of the rows that it was fitted to
-    # These two belong to this very predictor; whoever replaces it must drop them.
+    # These belong to this very predictor; whoever replaces it must drop them.
     residuals: Residuals | None = None  # held out, for intervals
     cutoff: float | None = None  # of two classes, the positive one is predicted from this probability up
+    held_out: HeldOut | None = field(default=None, metadata=NOT_STORED)  # a run folder keeps it beside the model
 
     def __repr__(self) -> str:
         return f"<treecli {self.family} model of {self.schema.target.name!r} on {len(self.schema.columns)} columns>"
@@ -67,6 +66,15 @@ class Model:
     @property
     def family(self) -> str:
         return self.settings["model"]["family"]
+
+    @property
+    def digest(self) -> str:
+        """Tells models of other rows or settings apart."""
+        return hashlib.sha256(msgspec.json.encode([self.fingerprint, self.settings], order="sorted")).hexdigest()
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.schema)
 
     @property
     def config(self) -> Config:
@@ -81,9 +89,9 @@ class Model:
     @property
     def log(self) -> pd.DataFrame:
         """The learning curve: a row for each round, tree or sweep."""
-        rounds = len(next(iter(self.curves.values()), ()))
-        return pd.DataFrame({"round": np.arange(1, rounds + 1), **self.curves})
+        return self.curves.table
 
+    @with_keywords(READING)
     def predict_batches(
         self,
         data: Source,
@@ -107,11 +115,12 @@ class Model:
 
     def columns(self, x: Floats, predicted: Floats, cutoff: float | None, interval: float | None) -> dict[str, Any]:
         """The predictor's values for `x` as users see them."""
-        columns = prediction_columns(self.schema, predicted, self.cutoff_in_force(cutoff))
+        columns = self.task.result_columns(predicted, self.cutoff_in_force(cutoff))
         if interval is not None:
             columns["lower"], columns["upper"] = self._limits(x, predicted, interval).T
         return columns
 
+    @with_keywords(READING)
     def predict(
         self,
         data: Source,
@@ -127,25 +136,26 @@ class Model:
         with use_threads(threads):
             return pd.concat(self.predict_batches(data, keep=keep, cutoff=cutoff, interval=interval, **reading))
 
-    def assess(self, data: Dataset, cutoff: float | None = None, predicted: Floats | None = None) -> Assessment:
-        """`predicted`, if given, saves predicting these rows again."""
-        cutoff, costs = self.cutoff_in_force(cutoff), error_costs(self.schema.target, self.config.cv.costs)
-        predicted = self.predictor.predict(data.x, data.offset) if predicted is None else predicted
-        return assess("test", data, predicted, cutoff, costs)
+    def assess(self, predictions: Predictions, cutoff: float | None = None) -> Assessment:
+        return assess(predictions, self.cutoff_in_force(cutoff), error_costs(self.schema.target, self.config.cv.costs))
+
+    def predict_rows(self, rows: Dataset, basis: Basis = "data") -> Predictions:
+        return Predictions(basis, rows, self.predictor.predict(rows.x, rows.offset))
 
     def read(self, data: Source, **reading: Any) -> Dataset:
         """Labelled rows, encoded for this model."""
         return load_labelled(data, self.schema, resolve_reading(reading))
 
-    def read_test_rows(self, data: Source, **reading: Any) -> Dataset:
-        """`read`, with a warning if the model has seen any of the rows."""
+    def predict_labelled(self, data: Source, **reading: Any) -> Predictions:
+        """The rows of `data` beside their predictions, with a warning if the model has seen any of the rows."""
         rows = self.read(data, **reading)
         if rows.fingerprint() == self.fingerprint:
             warn("These are the rows that the model was fitted to, so the errors are optimistic.")
         elif self.sketch and self.sketch.overlap(rows).is_found:
             warn("Some of these rows were among the training rows, so the errors are optimistic.")
-        return rows
+        return self.predict_rows(rows)
 
+    @with_keywords(READING)
     def evaluate(
         self,
         data: Source,
@@ -157,27 +167,32 @@ class Model:
     ) -> pd.DataFrame:
         """`metric, value` on labelled rows, or with `table="confusion"` the confusion matrix."""
         with use_threads(threads):
-            return score_table(table, self.assess(self.read_test_rows(data, **reading), cutoff), self.schema)
+            return score_table(table, self.assess(self.predict_labelled(data, **reading), cutoff), self.schema)
 
     def cutoff_in_force(self, asked: float | None = None) -> float | None:
         """The cutoff asked for, else the model's own; None means the likeliest class."""
         if asked is None:
             return self.cutoff
-        if self.schema.class_count != 2:
-            raise UserError("--cutoff applies only to models of two classes.")
+        if not self.task.has_cutoff:
+            raise UserError(f"{option('cutoff')} applies only to models of two classes.")
         if not 0 <= asked <= 1:
-            raise UserError(f"--cutoff is a probability, from 0 to 1, not {asked}.")
+            raise UserError(f"{option('cutoff')} is a probability, from 0 to 1, not {asked}.")
         return asked
 
     def _check_interval(self, level: float) -> None:
         if not 0 < level < 1:
-            raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {level:g}.")
+            raise UserError(f"{option('interval')} is a share between 0 and 1, such as 0.9, not {level:g}.")
         if isinstance(self.predictor, Posterior):
             return
-        if self.schema.class_count:
-            raise UserError("--interval is for numeric targets. For classes, the p_ columns tell the uncertainty.")
+        if not self.task.has_residuals:
+            raise UserError(
+                f"{option('interval')} is for numeric targets. For classes, the p_ columns tell the uncertainty."
+            )
         if self.residuals is None:
-            raise UserError("--interval needs held-out residuals, and this model has none. Use `fit --calibrate`.")
+            raise UserError(
+                f"{option('interval')} needs held-out residuals, and this model has none. "
+                f"Fit it with {option('calibrate', True)}."
+            )
         if level > self.residuals.highest_level:
             rows = counted(round(self.residuals.rows), "held-out row")
             warn(f"{rows} cannot vouch for an interval of {level:g}, so it may cover less.")
@@ -195,8 +210,7 @@ class Model:
         require((self.schema.target.task == "classification") == bool(classes), "the task and classes")
         require(all((c.kind == "category") == bool(c.levels) for c in self.schema.columns), "the levels")
         require(all(0 <= column.missing < 1 << 53 for column in self.schema.columns), "the counts of blanks")
-        require(len({curve.shape for curve in self.curves.values()}) <= 1, "the learning curves")
-        require(all(curve.ndim == 1 for curve in self.curves.values()), "the learning curves")
+        self.curves.check()
         for each in self.assessments:
             require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")
         require(self.sketch is None or self.sketch.is_sound, "the sketch of the rows")
@@ -208,7 +222,7 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Write the model file; it appears whole or not at all."""
-        write_archive(self, Path(path))
+        write_archive(self, Path(path), self.family)
 
 
 def score_table(table: ScoreTable, assessment: Assessment, schema: Schema) -> pd.DataFrame:

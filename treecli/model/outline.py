@@ -10,6 +10,7 @@ import pandas as pd
 
 from treecli.data.schema import Column, Schema
 from treecli.model.abilities import Predictor
+from treecli.model.tasks import Task
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 
@@ -54,7 +55,7 @@ class Prunable(Protocol):
     def pruned(self, leaves: int) -> Predictor:
         """The largest subtree with at most this many leaves."""
 
-    def errors(self) -> dict[str, dict[str, float]]:
+    def errors(self, task: Task) -> dict[str, dict[str, float]]:
         """Such metrics as follow from the tree alone, by the kind of rows that they describe."""
 
 

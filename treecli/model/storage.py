@@ -1,6 +1,7 @@
 """The model file: a zip of one JSON manifest and the raw bytes of the arrays that it names. No pickle.
 
-What may be built from a file is settled by the classes' own annotations, never by the file.
+Each record in the manifest has a tag and keys that its class declares with `@stored`. A tag may only choose
+among the classes that the field's own annotation allows.
 """
 
 import dataclasses
@@ -8,7 +9,6 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -16,21 +16,20 @@ from typing import Annotated, Any, Protocol, TypeVar, Union, get_args, get_origi
 import msgspec
 import numpy as np
 
-from treecli.model.abilities import Predictor, family_module
+from treecli.config.families import family_module
+from treecli.model.migrations import MIGRATIONS
 from treecli.runtime.errors import UserError
 from treecli.runtime.files import atomic_write
 from treecli.runtime.limits import require_memory
-from treecli.trees.checks import require
+from treecli.runtime.naming import option
+from treecli.runtime.records import BY_CLASS, BY_TAG, require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 256 << 20
 COPY_BYTES = 1 << 20
 # Arrays are stored as they are, so only a small manifest can be much larger than its file.
 UNPACKED_ALLOWANCE, MOST_SWELLING = 32 << 20, 20
-
-# MIGRATIONS[n] turns a manifest of format n into one of format n + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 
 class Stored(Protocol):
@@ -40,19 +39,16 @@ class Stored(Protocol):
 Root = TypeVar("Root", bound=Stored)
 
 
-def _field_names(kind: Any) -> list[str] | None:
-    """The fields of a dataclass or named tuple; None for any other type."""
-    if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.init]
-    return getattr(kind, "_fields", None)
-
-
 def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value))
         return {"array": f"arrays/{len(arrays) - 1}", "shape": value.shape}
-    if (names := _field_names(type(value))) is not None:
-        return {name: _flatten(getattr(value, name), arrays) for name in names}
+    if record := BY_CLASS.get(type(value)):
+        return {"tag": record.tag} | {
+            key: _flatten(getattr(value, name), arrays) for key, name in record.fields.items()
+        }
+    if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
+        raise TypeError(f"{type(value).__name__} needs @stored to be saved")
     if isinstance(value, dict):
         return {key: _flatten(item, arrays) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -62,14 +58,14 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def write_archive(root: Any, path: Path) -> None:
+def write_archive(root: Any, path: Path, family: str | None = None) -> None:
+    """`features` is for steps that make the predictor's inputs from the table's columns; there are none so far."""
     arrays: list[np.ndarray] = []
-    manifest = {"format": "treecli", "version": FORMAT_VERSION, "model": _flatten(root, arrays)}
-    text = json.dumps(manifest)
+    header = {"format": "treecli", "version": FORMAT_VERSION, "family": family, "features": []}
+    text = json.dumps(header | {"model": _flatten(root, arrays)})
     if len(text) > MAX_MANIFEST_BYTES:
-        raise UserError(
-            f"The model's names and levels pass {MAX_MANIFEST_BYTES >> 20} MB. --drop columns of long text."
-        )
+        limit = MAX_MANIFEST_BYTES >> 20
+        raise UserError(f"The model's names and levels pass {limit} MB. Give columns of long text to {option('drop')}.")
     packing = zipfile.ZIP_DEFLATED if len(text) <= UNPACKED_ALLOWANCE // 2 else zipfile.ZIP_STORED
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models are equal files.
@@ -82,9 +78,8 @@ def write_archive(root: Any, path: Path) -> None:
 class _Builder:
     """Builds typed objects from a manifest's plain values and the archive's arrays."""
 
-    def __init__(self, archive: zipfile.ZipFile, predictor: type[Predictor]) -> None:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
-        self.predictor = predictor
         self.unread = set(archive.namelist())
         self.hints: dict[type, dict[str, Any]] = {}
 
@@ -108,14 +103,17 @@ class _Builder:
             return {key: self.build(inner[1], item) for key, item in value.items()}
         if (origin is list or inner[1:] == (...,)) and inner[0] is not str:
             return origin(self.build(inner[0], item) for item in value)
-        if kind is Predictor:  # a family may have several; their fields tell them apart
-            choices = get_args(self.predictor) or [self.predictor]
-            kind = max(choices, key=lambda choice: len(value.keys() & set(_field_names(choice) or ())))
-        if _field_names(kind) is None:
-            return msgspec.convert(value, kind, strict=kind is not float)
+        if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+            return self.record(kind, value)
+        return msgspec.convert(value, kind, strict=kind is not float)
+
+    def record(self, allowed: Any, value: dict[str, Any]) -> Any:
+        kind, _, fields = BY_TAG[value["tag"]]
+        require(issubclass(kind, allowed), "the records' tags")
         if kind not in self.hints:
             self.hints[kind] = get_type_hints(kind, include_extras=True)
-        return kind(**{name: self.build(self.hints[kind][name], item) for name, item in value.items()})
+        items = {fields[key]: item for key, item in value.items() if key != "tag"}
+        return kind(**{name: self.build(self.hints[kind][name], item) for name, item in items.items()})
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
@@ -130,7 +128,9 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         )
     for version in range(manifest["version"], FORMAT_VERSION):
         manifest = MIGRATIONS[version](manifest)
-    return manifest["model"]
+    if manifest["features"]:
+        raise _Unreadable(f"{path} derives features in a way that this treecli lacks. Upgrade to a newer treecli.")
+    return manifest
 
 
 class _Unreadable(UserError):
@@ -152,9 +152,10 @@ def read_archive(kind: type[Root], path: Path) -> Root:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_unpacked_size(archive, file.seek(0, os.SEEK_END), path)
-                stored = _read_manifest(archive, path)
-                predictor = family_module(stored["settings"]["model"]["family"]).PREDICTOR
-                root = _Builder(archive, predictor).build(kind, stored)
+                manifest = _read_manifest(archive, path)
+                if manifest["family"] is not None:
+                    family_module(manifest["family"])  # which declares its records
+                root = _Builder(archive).build(kind, manifest["model"])
             root.check()
         except _Unreadable:
             raise

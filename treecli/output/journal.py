@@ -5,12 +5,11 @@ from typing import Any
 
 import msgspec
 
-from treecli.output.run_folder import RUNS, new_run_folder, writing_to
+from treecli.output.run_folder import JOURNAL_FILE, RUNS, new_run_folder, writing_to
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 from treecli.tuning.records import Progress
-
-JOURNAL_FILE = "search.json"
 
 
 class Entry(msgspec.Struct):
@@ -27,7 +26,7 @@ class Journal:
     def save(self, progress: Progress) -> None:
         if self.folder is None:
             self.folder = new_run_folder("tune")
-            warn(f"Keeping trials in {self.folder}; --resume goes on after an interruption.")
+            warn(f"Keeping trials in {self.folder}; {option('resume')} goes on after an interruption.")
         with writing_to(self.folder) as scratch:
             self.write(scratch, progress)
 

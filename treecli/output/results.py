@@ -10,15 +10,19 @@ import pandas as pd
 from treecli.config.documents import dump_yaml
 from treecli.config.resolve import standalone_document
 from treecli.config.schema import Config
-from treecli.model.model import MODEL_FILE, Model
+from treecli.model.model import Model
 from treecli.model.outline import Outlined
+from treecli.model.storage import write_archive
+from treecli.output.run_folder import CONFIG_FILE, HELD_OUT_FILE, MODEL_FILE, TRIALS_FILE, writing_to
 from treecli.output.terminal.tables import csv_chunks, json_bytes
+from treecli.runtime.errors import listing
+from treecli.runtime.progress import note
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from treecli.tuning.result import Tuning
     from treecli.validation.cross_validation import CrossValidation
-
-CONFIG_FILE = "config.yaml"
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -37,6 +41,8 @@ def write_config(path: Path, configs: Iterable[Config]) -> None:
 
 def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) -> None:
     model.save(folder / MODEL_FILE)
+    if model.held_out:
+        write_archive(model.held_out, folder / HELD_OUT_FILE)
     write_config(folder / CONFIG_FILE, [config])
     write_csv(folder / "log.csv", model.log)
     write_json(folder / "metrics.json", {each.part: each.metrics for each in model.assessments})
@@ -49,10 +55,10 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
         from treecli.output.plots.canvas import save_figure
         from treecli.output.plots.learning import learning_curve
 
-        save_figure(learning_curve(model.log, model.schema.target, model.family), folder / "log.png")
+        save_figure(learning_curve(model.curves, model.schema.target, model.family), folder / "log.png")
 
 
-def write_cv(folder: Path, result: "CrossValidation", plot: bool = False) -> None:
+def write_cv(folder: Path, result: "CrossValidation") -> None:
     write_config(folder / CONFIG_FILE, result.configs)
     write_csv(folder / "folds.csv", result.folds)
     write_csv(folder / "log.csv", result.log)
@@ -66,18 +72,24 @@ def write_cv(folder: Path, result: "CrossValidation", plot: bool = False) -> Non
     if len(result.results) > 1:
         write_csv(folder / "ranking.csv", result.ranking)
         write_csv(folder / "correlations.csv", result.correlations)
-    if plot:
-        from treecli.output.plots.canvas import save_figures
-        from treecli.output.plots.comparison import cv_pictures
-
-        save_figures(cv_pictures(result), folder)
 
 
 def write_tuning(folder: Path, tuning: "Tuning", plot: bool = False) -> None:
     write_fit(folder, tuning.model, tuning.config, plot)
-    write_csv(folder / "trials.csv", tuning.trials)
+    write_csv(folder / TRIALS_FILE, tuning.trials)
     if plot and tuning.progress.trials:
         from treecli.output.plots.canvas import save_figure
         from treecli.output.plots.tuning import search_plot
 
         save_figure(search_plot(tuning), folder / "trials.png")
+
+
+def write_pictures(folder: Path, figures: Iterable[tuple[str, "Figure"]], image: str) -> list[str]:
+    """Save the figures, say where, and return the files' names."""
+    from treecli.output.plots.canvas import save_figures
+
+    with writing_to(folder) as scratch:
+        names = save_figures(figures, scratch, image)
+    if names:
+        note(f"Drew {listing(names)} in {folder}")
+    return names

@@ -12,12 +12,26 @@ from pathlib import Path
 
 from treecli.runtime.errors import UserError
 from treecli.runtime.files import atomic_write
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note, warn
 
 RECORD = ".treecli-files.json"
 STAGING_PREFIX = ".treecli-partial-"
 MODEL_SUFFIX = ".treecli"
 RUNS = Path("runs")
+
+MODEL_FILE = "model.treecli"
+CONFIG_FILE = "config.yaml"
+HELD_OUT_FILE = "held_out.zip"
+JOURNAL_FILE = "search.json"
+TRIALS_FILE = "trials.csv"
+SELECTION_FILE = "selection.json"
+REPORT_FILE = "report.html"
+
+FIT_FILES = (MODEL_FILE, CONFIG_FILE, HELD_OUT_FILE, "log.csv", "metrics.json")
+CV_FILES = (CONFIG_FILE, "folds.csv", "log.csv", "predictions.csv", "metrics.json")
+TUNE_FILES = (*FIT_FILES, TRIALS_FILE, JOURNAL_FILE)
+SELECTION_FILES = ("selection.csv", "selection.md", "selected.yaml", SELECTION_FILE)
 
 
 def recorded_files(folder: Path) -> set[str]:
@@ -36,7 +50,7 @@ def _refuse_foreign(folder: Path, names: Iterable[str]) -> None:
     for name in sorted(set(names) - recorded_files(folder)):
         if os.path.lexists(folder / name):
             raise UserError(
-                f"{folder / name} is in the way, and treecli did not write it. Move it, or use another --out."
+                f"{folder / name} is in the way, and treecli did not write it. Move it, or use another {option('out')}."
             )
 
 
@@ -45,13 +59,16 @@ def check_run_folder(folder: Path | None, overwrite: bool, names: Iterable[str])
     place = (folder or RUNS).absolute()
     nearest = next(path for path in (place, *place.parents) if os.path.lexists(path))
     if not nearest.is_dir():
-        raise UserError(f"{nearest} is a file, so it cannot hold a run. Use another --out.")
+        raise UserError(f"{nearest} is a file, so it cannot hold a run. Use another {option('out')}.")
     if not os.access(nearest, os.W_OK | os.X_OK):
-        raise UserError(f"Cannot write in {nearest}. Use another --out.")
+        raise UserError(f"Cannot write in {nearest}. Use another {option('out')}.")
     if folder is None or not folder.exists():
         return
     if not overwrite and any(not entry.name.startswith(STAGING_PREFIX) for entry in folder.iterdir()):
-        raise UserError(f"{folder} is not empty. Use another --out, or --overwrite to replace its results.")
+        raise UserError(
+            f"{folder} is not empty. "
+            f"Use another {option('out')}, or {option('overwrite', True)} to replace its results."
+        )
     _refuse_foreign(folder, names)
 
 

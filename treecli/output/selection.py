@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from treecli.inspection.selection import Selection
-from treecli.output.results import write_config, write_csv
+from treecli.output.results import write_config, write_csv, write_json
+from treecli.output.run_folder import SELECTION_FILE
 from treecli.output.text import printable, readable_number
 from treecli.runtime.errors import counted
 
@@ -64,7 +65,7 @@ def _errors(selection: Selection) -> list[str]:
 
 
 def selection_page(selection: Selection, has_plot: bool = False) -> str:
-    screening = selection.screening
+    screening, data = selection.screening, "DATA " if selection.config.data.path in (None, "-") else ""
     blocks = [
         f"# Variable selection for {inert(selection.schema.target.name)}",
         _summary(selection),
@@ -72,20 +73,21 @@ def selection_page(selection: Selection, has_plot: bool = False) -> str:
         screening.method,
         "## Verdicts",
         f"Importance is the {screening.meaning}. The threshold is {screening.threshold_name}.",
-        *["![Each column's importance against the threshold](selection.png)"] * has_plot,
+        *(["![Each column's importance against the threshold](selection.png)"] if has_plot else []),
         _table(selection.table),
         "A dropped column may still bear on the target: it adds nothing that this model can detect, beside the "
         "other columns, on this many rows.",
         "## Error before and after",
         *_errors(selection),
         "## The smaller model",
-        "```\ntreecli fit " + "DATA " * (selection.config.data.path in (None, "-")) + "-c selected.yaml\n```",
+        f"```\ntreecli fit {data}-c selected.yaml\n```",
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def write_selection(folder: Path, selection: Selection, plot: bool = False) -> None:
+def write_selection(folder: Path, selection: Selection, model_digest: str, plot: bool = False) -> None:
     write_csv(folder / "selection.csv", selection.table)
+    write_json(folder / SELECTION_FILE, {"model": model_digest, "verdicts": selection.table.to_dict("list")})
     write_config(folder / "selected.yaml", [selection.config])
     (folder / "selection.md").write_text(selection_page(selection, plot), encoding="utf-8")
     if plot:

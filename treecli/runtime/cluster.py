@@ -15,6 +15,7 @@ from typing import Any
 
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.limits import require_extra
+from treecli.runtime.naming import names_flags, naming_flags
 from treecli.runtime.parallel import MAX_THREADS, checkpoint, use_threads
 from treecli.runtime.progress import muted, note, warn
 
@@ -31,9 +32,9 @@ def _work(name: str, pieces: dict[str, Any], job: bytes, jobs_a_worker: int) -> 
     """One job, on a worker. Jobs and results are pickled here, as Dask would rebuild their tuples and arrays."""
     from distributed import get_worker
 
-    function, item = pickle.loads(job)
+    function, item, as_flags = pickle.loads(job)
     threads = min(max(get_worker().state.nthreads // jobs_a_worker, 1), MAX_THREADS)
-    with use_threads(threads), muted():
+    with use_threads(threads), muted(), naming_flags(as_flags):
         return pickle.dumps(function(pieces[name].open(pieces), item))
 
 
@@ -138,7 +139,7 @@ class Cluster:
         from treecli.runtime.serialization import serialize
 
         name, pieces = serialize(shared)
-        jobs = {index: pickle.dumps((function, item)) for index, item in enumerate(items)}
+        jobs = {index: pickle.dumps((function, item, names_flags())) for index, item in enumerate(items)}
         for _ in range(MOST_SENDINGS):
             try:
                 for index, result in self._attempt(name, pieces, dict(jobs)):

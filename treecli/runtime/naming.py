@@ -1,6 +1,5 @@
 """Options in messages, spelled as the reader would type them: as flags in a shell, and as keywords in Python."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,10 +24,13 @@ def names_flags() -> bool:
     return _as_flags.get()
 
 
-def option(keyword: str, value: object = None) -> str:
-    """`--date-order dmy` or `date_order='dmy'`. Without a value, just the name; True stands for a bare flag."""
+def option(keyword: str, value: object = None, *, quoted: str | None = None) -> str:
+    """`--date-order dmy` or `date_order='dmy'`. Without a value, just the name; True stands for a bare flag.
+    A user's text comes already `quoted`."""
+    if quoted is not None:
+        return f"{option(keyword)} {quoted}" if names_flags() else f"{keyword}={quoted}"
     if not names_flags():
         keyword = PYTHON_NAMES.get(keyword, keyword)
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
     flag = COMMAND_LINE_NAMES.get(keyword, "--" + keyword.replace("_", "-"))
-    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    return flag if value is None or value is True else f"{flag} {value}"

@@ -2,25 +2,10 @@
 
 import numpy as np
 
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Ints
 from treecli.runtime.jit import inline, kernel
+from treecli.runtime.records import require, require_finite, require_starts
 from treecli.trees.ensemble import Ensemble, Node, measure_depths
-
-
-def require(condition: object, what: str) -> None:
-    """One step of checking a stored model."""
-    if not condition:
-        raise ValueError(f"{what} are inconsistent")
-
-
-def require_finite(values: Floats, shape: tuple[int, ...], what: str) -> None:
-    require(values.shape == shape and np.isfinite(values).all(), what)
-
-
-def require_starts(starts: Ints, total: int, what: str, least_size: int = 0) -> None:
-    """`starts` must cut `total` items into consecutive runs."""
-    require(starts.ndim == 1 and len(starts) and starts[0] == 0 and starts[-1] == total, what)
-    require(starts.min() == 0 and (np.diff(starts) >= least_size).all(), what)
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from treecli.runtime.arrays import Floats, Index, Ints
 from treecli.runtime.jit import helper, inline, kernel
 from treecli.runtime.parallel import run_parallel
+from treecli.runtime.records import stored
 
 # A tree is a run of nodes, the root first and children after their parent. A row goes left when its value is
 # below the threshold. A category's value is first looked up in the node's stretch of `level_ranks`: 0 and 1
@@ -42,6 +43,10 @@ Ranks = Annotated[np.ndarray, np.dtype(np.int16)]
 Node = Any  # one record of either kind
 
 
+@stored(
+    "ensemble",
+    "nodes starts depths values level_ranks surrogates surrogate_starts tree_weights tree_outputs base by_median",
+)
 class Ensemble(NamedTuple):
     """Scores are `base` plus the weighted sum of the trees' leaves, or else the leaves' weighted median."""
 

@@ -1,1 +1,1 @@
-"""The search for parameters: proposing trials, racing them over shared folds, and fitting the winner."""
+"""The search for parameters: proposing trials, scoring them on shared folds, pruning, and refitting the best."""

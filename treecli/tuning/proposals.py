@@ -10,6 +10,7 @@ from typing import Any
 from treecli.config.schema import Config
 from treecli.config.space import Dimension, Values, as_plain, objection
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 from treecli.runtime.random import derive_seed
 from treecli.tuning.records import Trial, ranked
 
@@ -86,7 +87,7 @@ class Proposer:
             return math.inf
         size = math.prod(map(len, _grid_points(self.space))) + (not tune.space)
         if size > MOST_GRID and not tune.time_limit:
-            raise UserError(f"The grid has {size:,} points. List fewer values, or use --method tpe.")
+            raise UserError(f"The grid has {size:,} points. List fewer values, or use {option('method', 'tpe')}.")
         return size
 
     def batch(self, trials: list[Trial]) -> list[Values]:

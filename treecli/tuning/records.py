@@ -22,11 +22,6 @@ class Trial(Struct, frozen=True):
     def chosen(self) -> dict[str, Any]:
         return self.values if self.trees is None else self.values | {"trees": self.trees}
 
-    @property
-    def pace(self) -> float:
-        """Seconds a fold."""
-        return self.seconds / len(self.losses)
-
 
 class Progress(Struct, frozen=True):
     digest: str  # of the rows and of every setting that bears on the trials

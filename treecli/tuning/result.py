@@ -10,7 +10,7 @@ import pandas as pd
 
 from treecli.config.schema import Config
 from treecli.config.space import Dimension
-from treecli.model.metrics import Metric, find_metric
+from treecli.model.metrics import Metric
 from treecli.model.model import Model
 from treecli.tuning.records import Progress, Trial
 
@@ -34,6 +34,25 @@ def _by_tree_count(trial: Trial) -> Iterator[Trial]:
         yield trial
 
 
+def trial_table(
+    progress: Progress, space: list[Dimension], metric: Metric, final_losses: dict[int, float]
+) -> pd.DataFrame:
+    trials = [row for trial in progress.trials for row in _by_tree_count(trial)]
+    name, sign = metric.name, -1 if metric.higher_is_better else 1
+    columns = {
+        "trial": [trial.number for trial in trials],
+        name: sign * np.array([trial.loss for trial in trials], dtype=float),
+        "std": [np.std(trial.losses, ddof=1) if len(trial.losses) > 1 else np.nan for trial in trials],
+        **{each.name: _column([trial.chosen.get(each.name) for trial in trials]) for each in space},
+        "state": [trial.state for trial in trials],
+        "folds": [len(trial.losses) for trial in trials],
+        "seconds": [round(trial.seconds, 3) for trial in trials],
+    }
+    if final_losses:
+        columns[f"final_{name}"] = [sign * final_losses.get(trial.number, np.nan) for trial in trials]
+    return pd.DataFrame(columns)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
     model: Model  # the winner, fitted to all the training rows
@@ -41,14 +60,14 @@ class Tuning:
     winner: int  # its trial's number
     space: list[Dimension]
     progress: Progress  # give this as `resume` to search on
-    final_losses: dict[int, float]  # by trial: of the models that met at full strength
+    final_losses: dict[int, float]  # by trial: of the two models that were compared at full effort
 
     def __repr__(self) -> str:
         return repr(self.leaders.head(10))
 
     @property
     def metric(self) -> Metric:
-        return find_metric(self.model.schema.target, self.config.cv.metric)
+        return self.model.task.metric(self.config.cv.metric)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -58,20 +77,7 @@ class Tuning:
     @property
     def trials(self) -> pd.DataFrame:
         """A row a trial, in the order run. A blank parameter is as in `fit`."""
-        trials = [row for trial in self.progress.trials for row in _by_tree_count(trial)]
-        name, sign = self.metric.name, -1 if self.metric.higher_is_better else 1
-        columns = {
-            "trial": [trial.number for trial in trials],
-            name: sign * np.array([trial.loss for trial in trials], dtype=float),
-            "std": [np.std(trial.losses, ddof=1) if len(trial.losses) > 1 else np.nan for trial in trials],
-            **{each.name: _column([trial.chosen.get(each.name) for trial in trials]) for each in self.space},
-            "state": [trial.state for trial in trials],
-            "folds": [len(trial.losses) for trial in trials],
-            "seconds": [round(trial.seconds, 3) for trial in trials],
-        }
-        if self.final_losses:
-            columns[f"final_{name}"] = [sign * self.final_losses.get(trial.number, np.nan) for trial in trials]
-        return pd.DataFrame(columns)
+        return trial_table(self.progress, self.space, self.metric, self.final_losses)
 
     @property
     def leaders(self) -> pd.DataFrame:

@@ -1,1 +1,1 @@
-"""Honest errors: fitting with held-out rows, cross-validation, tuning and calibration."""
+"""Honest errors: resampling, held-out predictions, the rows that judge a model, and comparisons."""

@@ -1,42 +1,105 @@
-"""Telling models apart that were scored on the same folds."""
+"""Is A better than B? Always by the paired difference of their losses: over folds, or over blocks of rows."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from treecli.data.dataset import Dataset
+from treecli.config.losses import Link
+from treecli.data.splits import units
+from treecli.model.assessment import Assessment, Costs, assess
+from treecli.model.metrics import Metric, choose_class
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
-from treecli.validation.folds import Fold
+from treecli.runtime.parallel import checkpoint
+
+MOST_BLOCKS = 50
+FEWEST_UNITS = 10  # rows or groups; fewer cannot tell skill from chance
 
 
-def paired_error(differences: pd.DataFrame, plan: list[Fold]) -> pd.Series:
-    """The standard error of each column's mean over folds. Folds share training rows, so they vary less than
-    fresh samples would; Nadeau and Bengio's term (2003) makes up for that, and keeps repeats from faking precision."""
-    overlap = sum(len(fold.split.test) for fold in plan) / sum(len(fold.split.train) for fold in plan)
-    return differences.std() * np.sqrt(1 / differences.count() + overlap)
+class Difference(NamedTuple):
+    mean: float
+    standard_error: float  # NaN from a single pair
+    pairs: int
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """95% limits. The factor is within 1% of Student's t from eight pairs up."""
+        reach = (1.96 + 2.4 / max(self.pairs - 2, 0.25)) * self.standard_error
+        return self.mean - reach, self.mean + reach
 
 
-def rank(scores: pd.DataFrame, higher_is_better: bool, plan: list[Fold]) -> pd.DataFrame:
-    """From `scores[fold, model]`: the best first, and how much worse each is than the best, fold by fold."""
-    scores = scores[scores.mean().sort_values(ascending=not higher_is_better, kind="stable").index]
-    best = scores.iloc[:, 0]
-    differences = scores.rsub(best, axis=0) if higher_is_better else scores.sub(best, axis=0)
-    columns = {
-        "mean": scores.mean(),
-        "std": scores.std(),
-        "difference": differences.mean(),
-        "difference_se": paired_error(differences, plan),
-    }
-    return pd.DataFrame(columns).rename_axis("model").reset_index()
+def paired_difference(first: Floats, second: Floats | float, overlap: float = 0.0) -> Difference:
+    """Of `first` less `second`, passing over pairs with a NaN.
+
+    Folds share training rows, so they vary less than fresh samples would. With their `overlap`, Nadeau and
+    Bengio's term (2003) makes up for that, and keeps repeats from faking precision.
+    """
+    differences = np.asarray(first - second, dtype=np.float64)
+    differences = differences[~np.isnan(differences)]
+    if len(differences) < 2:
+        return Difference(float(differences.sum()) if len(differences) else math.nan, math.nan, len(differences))
+    unit = float(np.abs(differences).max()) or 1.0  # squares of huge or tiny losses leave the range of a double
+    with np.errstate(invalid="ignore"):  # an infinite loss has no spread
+        spread = unit * float((differences / unit).std(ddof=1))
+    return Difference(float(differences.mean()), spread * math.sqrt(1 / len(differences) + overlap), len(differences))
 
 
-def correlate(data: Dataset, predicted: dict[str, Floats]) -> pd.DataFrame:
-    """Weighted correlations of predictions with each other and with `target`, pooled over any classes."""
-    classes = data.schema.class_count
-    every = predicted | {"target": np.eye(classes)[data.y.astype(np.int64)] if classes else data.y[:, None]}
-    root = np.sqrt(data.weight)[:, None]
-    centred = np.array([(root * (each - np.average(each, 0, data.weight))).ravel() for each in every.values()])
-    with np.errstate(invalid="ignore"):  # a constant prediction has no correlation
-        centred /= np.abs(centred).max(axis=1, keepdims=True)
-        centred /= np.linalg.norm(centred, axis=1, keepdims=True)
-    table = pd.DataFrame(np.clip(centred @ centred.T, -1, 1), index=list(every), columns=list(every))
-    return table.rename_axis("model").reset_index()
+def _jackknife(metric: Metric, predictions: Predictions, predicted: Floats) -> tuple[float, Floats]:
+    """The loss, and its pseudo-values over blocks of whole groups. Rows in time order form consecutive blocks."""
+    (y, _, weight), unit = predictions.arrays, units(predictions.data)
+    count = min(MOST_BLOCKS, int(unit.max()) + 1)
+    block = unit % count if predictions.data.time is None else unit * count // (unit.max() + 1)
+    whole, without = metric.loss(y, predicted, weight), []
+    for left_out in range(count if count > 1 else 0):
+        checkpoint()
+        rest = block != left_out
+        without.append(metric.loss(y[rest], predicted[rest], weight[rest]))
+    return whole, count * whole - (count - 1) * np.array(without)
+
+
+def loss_difference(metric: Metric, predictions: Predictions, rival: Floats | None = None) -> Difference:
+    """By how much the loss of the predictions exceeds that of a `rival`'s for the same rows; or else exceeds 0."""
+    loss, pseudo_values = _jackknife(metric, predictions, predictions.values)
+    other, other_values = (0.0, 0.0) if rival is None else _jackknife(metric, predictions, rival)
+    return paired_difference(pseudo_values, other_values)._replace(mean=loss - other)
+
+
+class BaselineComparison(NamedTuple):
+    """What predictions are worth beside a guess that ignores every column."""
+
+    assessment: Assessment
+    baseline: dict[str, float]  # by metric: the score of the guess that does best by it
+    limits: tuple[float, float] | None  # 95% limits of the task's `plain_metric`
+    advantage: tuple[float, float] | None  # 95% limits of the share of the guess's loss that the model saves
+
+
+def _plain_limits(predictions: Predictions, cutoff: float | None) -> tuple[float, float]:
+    task = task_of(predictions.table)
+    if cutoff is not None:
+        answers = task.as_outputs(choose_class(predictions.values, cutoff).astype(np.float64))
+        predictions = Predictions(predictions.basis, predictions.table, answers, predictions.rows)
+    low, high = loss_difference(task.plain_metric, predictions).limits
+    return (max(-high, 0.0), min(-low, 1.0)) if task.plain_metric.higher_is_better else (max(low, 0.0), high)
+
+
+def compare_with_baseline(
+    predictions: Predictions, link: Link, cutoff: float | None, costs: Costs | None
+) -> BaselineComparison:
+    """The guesses come from these very rows, so no other constant does better."""
+    data, task = predictions.data, task_of(predictions.table)
+    guesses = task.baselines(data, link)
+
+    def best_guess(metric: Metric) -> Floats:
+        return min(guesses, key=lambda guess: metric.loss(data.y, guess, data.weight))
+
+    baseline = {metric.name: metric.compute(data.y, best_guess(metric), data.weight) for metric in task.metrics}
+    if costs:
+        baseline["cost"] = float(min(guesses[0][0] * costs))
+    assessment, metric = assess(predictions, cutoff, costs), task.robust_metric
+    if units(data).max() + 1 < FEWEST_UNITS or not np.ptp(data.y):
+        return BaselineComparison(assessment, baseline, None, None)
+    low, high = loss_difference(metric, predictions, best_guess(metric)).limits
+    scale = baseline[metric.name] or math.nan
+    return BaselineComparison(assessment, baseline, _plain_limits(predictions, cutoff), (-high / scale, -low / scale))

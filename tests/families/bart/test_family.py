@@ -10,10 +10,12 @@ import pytest
 
 import treecli
 from tests.support import DATASETS, ROOT, bundled, encoded, mixed_table
+from treecli.config.families import family_module
 from treecli.config.families.bart import Bart
 from treecli.families.bart.diagnostics import effective_size, r_hat
 from treecli.families.bart.model import mixture_limits
-from treecli.model.abilities import Posterior, Training, family_module
+from treecli.families.base import Training
+from treecli.model.abilities import Posterior
 from treecli.runtime.errors import UserError
 from treecli.runtime.parallel import use_threads
 from treecli.trees.predict import predict

@@ -11,13 +11,14 @@ import pandas as pd
 import pytest
 
 from tests.support import encoded, mixed_table
+from treecli.config.families import family_module
 from treecli.config.families.bart import Bart
 from treecli.families.bart.chain import advance_chain, run_chain, start_chain
 from treecli.families.bart.draws import as_ensemble, leaf_counts, pool_draws
 from treecli.families.bart.priors import chi_squared_quantile, make_chain_inputs
 from treecli.families.bart.rules import ONLY_MISSING_SHARE
 from treecli.families.bart.sweep import HEIGHTS, LAYER_AREA, WIDTHS, chi_squared, normal_above
-from treecli.model.abilities import Training, family_module
+from treecli.families.base import Training
 from treecli.runtime.arrays import starts_of
 from treecli.runtime.random import stream
 from treecli.trees.predict import predict

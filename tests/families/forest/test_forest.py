@@ -8,8 +8,9 @@ import pytest
 import treecli
 from tests.support import DATASETS, ROOT, bundled, encoded, mixed_table
 from treecli.config.resolve import resolve_config
+from treecli.families.base import Training
 from treecli.families.forest.bags import Bags, Sampling
-from treecli.model.abilities import OutOfBag, Training
+from treecli.model.abilities import OutOfBag
 from treecli.model.metrics import log_entries
 from treecli.runtime.errors import UserError
 from treecli.trees.predict import find_leaves

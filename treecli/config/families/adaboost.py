@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from treecli.config.families.bagging import Bins
+from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, Parameters, Range, TreeCount, about
 
 Loss = Literal["linear", "square", "exponential"]
@@ -38,5 +39,6 @@ class Adaboost(Parameters, frozen=True):
     ] = None
     max_bins: Bins = None
 
-    def implied_task(self) -> str | None:
-        return "regression" if self.loss else "classification" if self.temperature else None
+    def one_task_settings(self) -> dict[str, TaskName]:
+        tasks: dict[str, TaskName] = {"loss": "regression", "temperature": "classification"}
+        return {name: task for name, task in tasks.items() if getattr(self, name)}

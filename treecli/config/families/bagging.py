@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from treecli.config.families.cart import task_of_criterion
+from treecli.config.losses import TaskName
 from treecli.config.parameters import BinCount, Count, Parameters, Range, Share, TreeCount, about
 
 Bins = Annotated[
@@ -11,7 +13,6 @@ Criterion = Annotated[
     Literal["squared", "gini", "entropy"] | None,
     about("The impurity that splits lower; squared for numbers and gini for classes."),
 ]
-TASK_OF_CRITERION = {"squared": "regression", "gini": "classification", "entropy": "classification"}
 
 
 class Bagging(Parameters, frozen=True):
@@ -21,6 +22,7 @@ class Bagging(Parameters, frozen=True):
     module = "forest.fit"
     nests_trees = True
     averages_rounds = True
+    has_out_of_bag = True
 
     trees: Annotated[TreeCount, about("The number of trees.")] = 500
     criterion: Criterion = None
@@ -42,5 +44,6 @@ class Bagging(Parameters, frozen=True):
     balanced: Annotated[bool, about("Draw from every class as many rows as from the rarest.")] = False
     max_bins: Bins = None
 
-    def implied_task(self) -> str | None:
-        return "classification" if self.balanced else TASK_OF_CRITERION.get(self.criterion or "")
+    def one_task_settings(self) -> dict[str, TaskName]:
+        tasks: dict[str, TaskName] = {"balanced": "classification", "criterion": task_of_criterion(self.criterion)}
+        return {name: task for name, task in tasks.items() if getattr(self, name)}

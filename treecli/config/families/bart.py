@@ -1,11 +1,11 @@
 """BART's parameters."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
-from msgspec.structs import replace
 
-from treecli.config.parameters import Count, CountOrZero, Parameters, Probability, Range, TreeCount, about
+from treecli.config.losses import TaskName
+from treecli.config.parameters import Count, CountOrZero, Effort, Parameters, Probability, Range, TreeCount, about
 
 ChainCount = Annotated[int, Meta(ge=1, le=1024)]
 LeafCount = Annotated[int, Meta(ge=2, le=128)]  # a node's number fits a byte
@@ -33,7 +33,7 @@ class Schedule(NamedTuple):
         return self.burn + self.draws * self.thin
 
 
-TRIAL_SCHEDULE = Schedule(burn=300, draws=100, thin=3)
+SHORT_CHAIN = Schedule(burn=300, draws=100, thin=3)
 
 
 class Bart(Parameters, frozen=True):
@@ -87,11 +87,16 @@ class Bart(Parameters, frozen=True):
     min_leaf: Annotated[Count, about("Least rows in a leaf.")] = 1
     max_leaves: Annotated[LeafCount, about("Most leaves in a tree.")] = 128
     max_bins: Annotated[ByteBins, about("Most bins for a numeric column; splits fall between bins.")] = 255
+    effort: Annotated[Effort, about("`low` runs one short chain, and `high` twice as many chains.")] = "normal"
 
-    def for_trial(self) -> "Bart":
-        """One short chain."""
-        burn, draws, thin = map(min, self.schedule(rows=1), TRIAL_SCHEDULE)
-        return replace(self, chains=1, burn=burn, draws=draws, thin=thin)
+    def one_task_settings(self) -> dict[str, TaskName]:
+        return {name: "regression" for name in ("sigma_df", "sigma_quantile") if getattr(self, name)}
+
+    def effort_settings(self, effort: Effort, rows: int) -> dict[str, Any]:
+        if effort == "high":
+            return {"chains": 2 * self.chains}
+        burn, draws, thin = map(min, self.schedule(rows), SHORT_CHAIN)
+        return {"chains": 1, "burn": burn, "draws": draws, "thin": thin}
 
     def schedule(self, rows: int) -> Schedule:
         """Sweeps of a small table cost little, so by default it gets more of them."""

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, Parameters, Range, about
 from treecli.runtime.errors import UserError
 
@@ -16,6 +17,10 @@ FoldCount = Annotated[int, Meta(ge=0, le=10_000)]
 def check_xval(folds: int) -> None:
     if folds == 1:
         raise UserError("xval must be 0, for no cross-validation, or at least 2.")
+
+
+def task_of_criterion(criterion: str | None) -> TaskName:
+    return "regression" if criterion == "squared" else "classification"
 
 
 class Cart(Parameters, frozen=True):
@@ -56,10 +61,9 @@ class Cart(Parameters, frozen=True):
         if self.risk and self.criterion == "squared":
             raise UserError("risk applies to classes, and criterion=squared to numbers. Leave one out.")
 
-    def implied_task(self) -> str | None:
-        if self.criterion == "squared":
-            return "regression"
-        return "classification" if self.criterion or self.risk else None
+    def one_task_settings(self) -> dict[str, TaskName]:
+        tasks: dict[str, TaskName] = {"criterion": task_of_criterion(self.criterion), "risk": "classification"}
+        return {name: task for name, task in tasks.items() if getattr(self, name)}
 
     @property
     def least_split(self) -> int:

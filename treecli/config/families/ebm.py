@@ -1,7 +1,7 @@
 """The explainable boosting machine's parameters."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from treecli.config.parameters import (
     Count,
     CountOrZero,
     Direction,
+    Effort,
     NonNegative,
     Parameters,
     Range,
@@ -19,6 +20,8 @@ from treecli.config.parameters import (
     about,
 )
 from treecli.runtime.errors import UserError
+
+BAGS = 14
 
 
 class Ebm(Parameters, frozen=True):
@@ -72,6 +75,7 @@ class Ebm(Parameters, frozen=True):
             "Most bins for a column in a pair. From 8 to 64 by default, growing with the rows.", tune=[8, 16, 32, 64]
         ),
     ] = None
+    effort: Annotated[Effort, about("`low` averages 2 bags, and `high` 28.")] = "normal"
 
     def without_columns(self, is_dropped: Callable[[str], bool]) -> "Ebm":
         def is_broken(pair: str | tuple[str, str]) -> bool:  # a name may hold `&` itself
@@ -93,10 +97,14 @@ class Ebm(Parameters, frozen=True):
     def __post_init__(self) -> None:
         if self.pair_bins is not None and not self.has_pairs:
             raise UserError("pair_bins has no effect without pairs. Set interactions too.")
+        if self.trees and self.effort != "normal":
+            raise UserError("effort has no effect with `trees`, which is the plain algorithm.")
         if self.early_stopping == 0 and self.trees is None:
             raise UserError("early_stopping=0 needs `trees`, the number of rounds.")
         if self.trees is not None and (self.smoothing or 0) > self.trees:
             raise UserError("The `smoothing` rounds are among the `trees` rounds, so there cannot be more of them.")
 
-    def for_trial(self) -> "Ebm":
-        return self if self.trees else replace(self, bags=min(self.bags or 2, 2))
+    def effort_settings(self, effort: Effort, rows: int) -> dict[str, Any]:
+        if self.trees:
+            return {}
+        return {"bags": min(self.bags or 2, 2) if effort == "low" else 2 * BAGS}

@@ -1,18 +1,19 @@
 """Gradient boosting's parameters."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from treecli.config.losses import LOSSES, Loss, TaskName
 from treecli.config.parameters import (
     BinCount,
     Count,
     CountOrZero,
     Direction,
+    Effort,
     Finite,
-    LossMetric,
     NonNegative,
     Parameters,
     Positive,
@@ -25,11 +26,11 @@ from treecli.config.parameters import (
 from treecli.runtime.errors import UserError
 
 Growth = Literal["depthwise", "leafwise", "oblivious"]
-Loss = Literal["squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie", "logistic", "softmax"]
+
+LossName: Any = Literal[tuple(LOSSES)]
 
 MOST_LEAVES = 32_768
 MOST_INTERACTION_GROUPS = 64
-LOSS_OF_SHAPE = {"quantile": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 TREES_ONLY = (
     *("growth", "max_depth", "max_leaves", "max_bins", "max_levels", "min_leaf", "min_child_weight", "min_gain"),
     *("subsample", "colsample", "colsample_node", "split_noise", "monotone", "interactions", "early_stopping", "bags"),
@@ -50,6 +51,9 @@ class Gbm(Parameters, frozen=True):
     nests_trees = True
     blends = ("growth",)
 
+    effort: Annotated[
+        Effort, about("How much time a fit without `trees` spends: `low` takes long steps in one bag.")
+    ] = "normal"
     trees: Annotated[TreeCount | None, about("Rounds of boosting. Unset, held-out rows decide.")] = None
     learning_rate: Annotated[
         Annotated[float, Meta(gt=0, le=2)] | None,
@@ -97,7 +101,7 @@ class Gbm(Parameters, frozen=True):
         Annotated[int, Meta(ge=2, le=32_000)] | None,
         about("Categories with more levels are split by ordered target statistics; 255 with `trees`."),
     ] = None
-    loss: Annotated[Loss | None, about("By default squared, logistic or softmax, as the target asks.")] = None
+    loss: Annotated[LossName | None, about("By default squared, logistic or softmax, as the target asks.")] = None
     quantile: Annotated[Probability | None, about("The quantile that `loss=quantile` fits; 0.5.")] = None
     huber_delta: Annotated[
         Positive | None, about("Where `loss=huber` turns linear; 1.345 robust deviations of the target.")
@@ -121,14 +125,16 @@ class Gbm(Parameters, frozen=True):
     booster: Annotated[Literal["tree", "linear"], about("The base learner.")] = "tree"
 
     def __post_init__(self) -> None:
-        for name, loss in LOSS_OF_SHAPE.items():
-            if getattr(self, name) is not None and self.loss != loss:
-                raise UserError(f"{name} has no effect unless loss={loss}.")
+        for loss in LOSSES.values():
+            if loss.shape_parameter and getattr(self, loss.shape_parameter) is not None and self.loss != loss.name:
+                raise UserError(f"{loss.shape_parameter} has no effect unless loss={loss.name}.")
+        if self.effort != "normal" and (self.trees or self.booster == "linear"):
+            raise UserError("effort has no effect with `trees` or booster=linear, which are the plain algorithms.")
         if self.booster == "linear":
             for name in TREES_ONLY:
                 if getattr(self, name) != getattr(DEFAULTS, name):
                     raise UserError(f"{name} has no effect with booster=linear.")
-        if self.loss in ("absolute", "quantile") and (self.monotone or self.booster == "linear"):
+        if self.loss and LOSSES[self.loss].derivatives == "quantile" and (self.monotone or self.booster == "linear"):
             raise UserError(f"loss={self.loss} cannot be monotone or linear. Try loss=huber.")
         if self.growth == "oblivious" and self.max_leaves is not None:
             raise UserError("max_leaves has no effect with growth=oblivious. Set max_depth.")
@@ -144,39 +150,24 @@ class Gbm(Parameters, frozen=True):
         groups = (tuple(name for name in group if not is_dropped(name)) for group in self.interactions)
         return replace(self, monotone=monotone, interactions=tuple(filter(None, groups)) or 0)
 
-    def implied_task(self) -> str | None:
-        if self.loss in ("logistic", "softmax") or self.class_weight:
-            return "classification"
-        return None if self.loss is None else "regression"
+    def one_task_settings(self) -> dict[str, TaskName]:
+        tasks: dict[str, TaskName] = {"class_weight": "classification"} if self.class_weight else {}
+        return tasks | {"loss": LOSSES[self.loss].task} if self.loss else tasks
 
-    def for_spare_time(self, fits: float, rows: int) -> "Gbm":
-        """More bags, if there is time for over twice as many."""
-        fewest = fewest_bags(rows)
-        bags = int(min(0.9 * fits * fewest, max(12, 2.5 * fewest)))
-        is_settled = self.trees or self.bags or self.booster == "linear"
-        return self if is_settled or bags <= 2 * fewest else replace(self, bags=bags)
+    def chosen_loss(self) -> Loss | None:
+        if self.loss is None:
+            return None
+        loss = LOSSES[self.loss]
+        shape = getattr(self, loss.shape_parameter) if loss.shape_parameter else None
+        return loss._replace(shape=shape or loss.shape)
 
-    def for_trial(self) -> "Gbm":
-        """One booster of one kind, in long steps."""
+    def effort_settings(self, effort: Effort, rows: int) -> dict[str, Any]:
         if self.trees or self.booster == "linear":
-            return self
-        growth = "leafwise" if self.max_leaves else "oblivious"
-        quick = {"bags": 1, "growth": growth, "learning_rate": 0.15, "early_stopping": 20}
-        return replace(self, **{name: getattr(self, name) or value for name, value in quick.items()})
-
-    def for_screening(self) -> "Gbm":
-        """The blend of kinds stays: one kind alone overlooks more weak columns."""
-        return replace(self.for_trial(), growth=self.growth)
-
-    def yardstick(self) -> LossMetric | None:
-        return {
-            "absolute": LossMetric("mae"),
-            "huber": LossMetric("mae"),
-            "quantile": LossMetric("pinball", self.quantile or 0.5),
-            "poisson": LossMetric("deviance", 1.0),
-            "gamma": LossMetric("deviance", 2.0),
-            "tweedie": LossMetric("deviance", self.tweedie_power or 1.5),
-        }.get(self.loss or "")
+            return {}
+        if effort == "high":
+            return {"bags": max(12, int(2.5 * fewest_bags(rows)))}
+        quick = {"bags": 1, "learning_rate": 0.15, "early_stopping": 20}
+        return {name: getattr(self, name) or value for name, value in quick.items()}
 
 
 DEFAULTS = Gbm()

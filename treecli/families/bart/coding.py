@@ -9,14 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.data.binning import MISSING_BIN, assign_bins, choose_bins
+from treecli.data.binning import (
+    MISSING_BIN,
+    bin_values,
+    level_bins,
+    quantile_cuts,
+    search_table,
+)
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, most_folds
+from treecli.data.splits import Split, inner_splits
 from treecli.families.bart.rules import WIDTH, RuleColumns, word_count
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints, starts_of
 from treecli.runtime.jit.simd import aligned_zeros
 from treecli.runtime.parallel import checkpoint, run_parallel
 from treecli.runtime.random import derive_seed
+from treecli.runtime.records import stored
 
 MOST_SUBSET_LEVELS = WIDTH - 1
 EVENLY_SPACED_SHARE = 2 / 3
@@ -24,6 +31,7 @@ ORDERING_FOLDS = 10
 SMOOTHING_RANGE = (0.5, 1000.0)  # in rows
 
 
+@stored("bart_coding", "cuts cut_starts level_codes level_starts missing_codes by_subset")
 class Coding(NamedTuple):
     """How each column's values become codes."""
 
@@ -43,29 +51,20 @@ class _Coded(NamedTuple):
     by_subset: bool = False
 
 
-def _cuts_by_count(ordered: Floats, bins: int) -> Floats:
-    lowest, highest, cuts = np.full((3, bins + 1), np.nan)
-    return cuts[1 : choose_bins(ordered, lowest, highest, cuts)]
-
-
 def _choose_cuts(values: Floats, max_bins: int) -> Floats:
     """Evenly spaced cuts follow a long tail and bridge gaps; cuts by count resolve the crowded stretches."""
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     if np.count_nonzero(ordered[1:] != ordered[:-1]) < max_bins:
-        return _cuts_by_count(ordered, max_bins)
+        return quantile_cuts(ordered, max_bins)
     finite, spaced = ordered[np.isfinite(ordered)], int(max_bins * EVENLY_SPACED_SHARE)
     shares = np.arange(1, spaced + 1) / (spaced + 1)
     even = finite[:1] * (1 - shares) + finite[-1:] * shares if len(finite) else finite
-    return np.union1d(_cuts_by_count(ordered, max_bins - spaced), even)
+    return np.union1d(quantile_cuts(ordered, max_bins - spaced), even)
 
 
 def _bin(values: Floats, cuts: Floats) -> Bytes:
-    padded = np.full(1 << len(cuts).bit_length(), np.nan)
-    padded[1 : len(cuts) + 1] = cuts
-    codes = np.empty(len(values), dtype=np.uint8)
-    assign_bins(np.ascontiguousarray(values), padded, codes)
-    return codes
+    return bin_values(values, search_table(cuts), np.uint8)
 
 
 def _code_numbers(values: Floats, max_bins: int) -> _Coded:
@@ -99,22 +98,16 @@ def _code_by_effect(level: Ints, data: Dataset, count: int, folds: list[Split], 
     return _Coded(_bin(placed, cuts), np.empty(0), codes[1:], int(codes[0]))
 
 
-def _level_numbers(values: Floats) -> Ints:
-    """0 for a missing value, and levels from 1."""
-    return np.fmax(values + 1, 0).astype(np.int64)
-
-
 def _code_column(data: Dataset, column: int, max_bins: int, seed: int) -> _Coded:
     levels = len(data.schema.columns[column].levels)
     if not levels:
         return _code_numbers(data.x[column], max_bins)
-    level = _level_numbers(data.x[column])
+    level = level_bins(data.x[column])
     seen = np.bincount(level, minlength=levels + 1)[1:] > 0
     if seen.sum() <= MOST_SUBSET_LEVELS:
         codes = np.append(MISSING_BIN, np.cumsum(seen) * seen).astype(np.uint8)
         return _Coded(codes[level], np.empty(0), codes[1:], MISSING_BIN, by_subset=True)
-    count = min(ORDERING_FOLDS, most_folds(data))
-    folds = make_folds(data, count, derive_seed(seed, "levels")) if count > 1 else []
+    folds = inner_splits(data, ORDERING_FOLDS, derive_seed(seed, "levels"))
     return _code_by_effect(level, data, levels + 1, folds, max_bins)
 
 
@@ -141,7 +134,7 @@ def encode(coding: Coding, x: Floats) -> Bytes:
         missing_code, target = coding.missing_codes[column], codes[column, : len(values)]
         level_codes = coding.level_codes[coding.level_starts[column] : coding.level_starts[column + 1]]
         if len(level_codes):
-            target[:] = np.append(missing_code, level_codes)[_level_numbers(values)]
+            target[:] = np.append(missing_code, level_codes)[level_bins(values)]
         else:
             target[:] = _bin(values, coding.cuts[coding.cut_starts[column] : coding.cut_starts[column + 1]])
             target[target == MISSING_BIN] = missing_code

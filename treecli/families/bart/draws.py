@@ -11,9 +11,11 @@ from treecli.runtime.arrays import Bools, Bytes, Floats, Floats32, Ints, Ints32,
 from treecli.runtime.jit import kernel
 from treecli.runtime.jit.simd import where
 from treecli.runtime.random import GOLDEN_GAMMA
+from treecli.runtime.records import stored
 from treecli.trees.ensemble import NODE, Ensemble, Nodes, Ranks, make_ensemble
 
 
+@stored("bart_draws", "nodes sizes used values")
 class Draws(NamedTuple):
     nodes: KeptNodes
     sizes: Bytes  # [structure]: its number of nodes

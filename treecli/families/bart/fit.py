@@ -12,16 +12,15 @@ from treecli.families.bart.draws import pool_draws
 from treecli.families.bart.model import BartPredictor
 from treecli.families.bart.priors import make_chain_inputs
 from treecli.families.bart.state import LIVE_NODE
-from treecli.model.abilities import Fit, Training
+from treecli.families.base import Fit, Training
+from treecli.model.curves import Curve, Curves
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
 from treecli.runtime.parallel import thread_count
 from treecli.runtime.progress import warn
 from treecli.runtime.random import generator
-
-PREDICTOR = BartPredictor
 
 PROBED_ROWS = 64
 UNSETTLED_R_HAT = 1.5  # beyond this, most of a prediction's spread lies between the halves of chains
@@ -29,16 +28,7 @@ BYTES_PER_KEPT_TREE = 400  # at the peak, while the chains' draws are merged
 BYTES_PER_SWEEP = 100
 
 
-def _refuse_unfit(data: Dataset, parameters: Bart) -> None:
-    target = data.schema.target
-    if data.schema.class_count > 2:
-        raise UserError(
-            f"bart handles numbers and two classes, and {target.name!r} has {data.schema.class_count} classes. "
-            "Use -m gbm, -m forest or -m ebm."
-        )
-    for name in ("sigma_df", "sigma_quantile"):
-        if target.classes and getattr(parameters, name) is not None:
-            raise UserError(f"{name} has no effect on classes, whose noise is fixed. Leave it out.")
+def _require_room(data: Dataset, parameters: Bart) -> None:
     schedule = parameters.schedule(len(data))
     kept = schedule.draws * parameters.trees * BYTES_PER_KEPT_TREE + schedule.sweeps * BYTES_PER_SWEEP
     live = parameters.trees * (MASKS_PER_TREE * len(data) / 8 + 2 * parameters.max_leaves * LIVE_NODE.itemsize)
@@ -46,15 +36,14 @@ def _refuse_unfit(data: Dataset, parameters: Bart) -> None:
     require_memory(size, "These chains", "Use fewer trees, draws, sweeps or chains.")
 
 
-def _log(logs: Floats, training: Training, unit: float) -> dict[str, Floats]:
+def _curves(logs: Floats, training: Training, unit: float, is_probit: bool) -> Curves:
     """Each sweep's figures, averaged over the chains."""
-    sigma, *errors = np.ascontiguousarray(logs.mean(axis=0).T)
-    parts = zip(["train"] if training.valid is None else ["train", "valid"], (errors[:2], errors[2:]), strict=False)
-    if not training.data.schema.class_count:
-        return {f"{part}_rmse": loss * unit for part, (loss, _) in parts} | {"sigma": sigma * unit}
-    return {
-        f"{part}_{name}": curve for part, pair in parts for name, curve in zip(("logloss", "error"), pair, strict=True)
-    }
+    sigma, train_loss, train_error, valid_loss, valid_error = np.ascontiguousarray(logs.mean(axis=0).T)
+    task = task_of(training.data)
+    curves = Curves.of("train", task, train_loss * unit, train_error)
+    if training.valid is not None:
+        curves += Curves.of("valid", task, valid_loss * unit, valid_error)
+    return curves if is_probit else curves + Curves((Curve("", "sigma", sigma * unit),))
 
 
 def _with_mixing(predictor: BartPredictor, training: Training) -> BartPredictor:
@@ -77,7 +66,7 @@ def _warn_if_unsettled(predictor: BartPredictor) -> None:
 
 
 def fit(training: Training, parameters: Bart) -> Fit:
-    _refuse_unfit(training.data, parameters)
+    _require_room(training.data, parameters)
     inputs, coding, scale = make_chain_inputs(training, parameters)
     samples = run_jobs(run_chain, (inputs, parameters), range(parameters.chains), "Chains")
     logs, probit = np.array([sample.log for sample in samples]), inputs.prior.probit
@@ -94,4 +83,5 @@ def fit(training: Training, parameters: Bart) -> Fit:
     )
     predictor = _with_mixing(predictor, training)
     _warn_if_unsettled(predictor)
-    return Fit(predictor, _log(logs, training, scale.unit), fitted=predictor.predict(training.data.x))
+    fitted = predictor.predict(training.data.x) if training.measures_itself else None
+    return Fit(predictor, _curves(logs, training, scale.unit, probit), fitted)

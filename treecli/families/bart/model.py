@@ -31,7 +31,7 @@ from treecli.model.links import apply_link
 from treecli.runtime.arrays import Floats, starts_of
 from treecli.runtime.jit import inline, kernel
 from treecli.runtime.parallel import run_blocks
-from treecli.trees.checks import require, require_starts
+from treecli.runtime.records import NOT_STORED, require, require_starts, stored
 from treecli.trees.ensemble import Ensemble
 
 # Predictive limits. A new observation follows a mixture with a normal for each draw; solving for its quantiles,
@@ -92,11 +92,12 @@ def _mean_ensemble(predictor: "BartPredictor") -> Ensemble:
 _BUILT_WHEN_USED: Any = cached_property(_mean_ensemble)
 
 
+@stored("bart", "link kept coding scale burn thin trace mixing")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BartPredictor(TreePredictor):
     """`trees` and `scores` are the posterior mean on the additive scale."""
 
-    trees: Ensemble = field(init=False, repr=False, default=_BUILT_WHEN_USED)
+    trees: Ensemble = field(init=False, repr=False, default=_BUILT_WHEN_USED, metadata=NOT_STORED)
     kept: Draws
     coding: Coding
     scale: Scale
@@ -154,6 +155,10 @@ class BartPredictor(TreePredictor):
 
     def draws(self, x: Floats) -> Floats:
         return self._reduce(x, self.by_draw, len(self.kept.used), self._linked)
+
+    @property
+    def predicts_from_scores(self) -> bool:
+        return False  # it evaluates its draws, not its trees
 
     def predict(self, x: Floats, offset: Floats | None = None) -> Floats:
         """For classes the mean of the draws' probabilities, which is less extreme than that of the mean score."""

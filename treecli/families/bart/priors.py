@@ -11,9 +11,10 @@ from treecli.data.dataset import Dataset
 from treecli.families.bart.coding import Coding, encode, learn_coding
 from treecli.families.bart.rules import WIDTH, RuleColumns, word_count
 from treecli.families.bart.state import PackedRows, Prior
-from treecli.model.abilities import Training
+from treecli.families.base import Training
 from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.jit.simd import aligned_zeros
+from treecli.runtime.records import stored
 from treecli.runtime.stats import log_chi_square_tail
 
 REGRESSION_REACH = 0.5  # the prior expects the sum of the trees within this of zero
@@ -34,6 +35,7 @@ class ChainInputs(NamedTuple):
     latent_base: float  # what a probit adds to the sum of the trees
 
 
+@stored("bart_scale", "base unit")
 class Scale(NamedTuple):
     """A score is `base` plus `unit` times the sum of the trees."""
 

@@ -1,25 +1,23 @@
 """CART as R's rpart grows it: one binary tree, its subtrees, and their cross-validated errors."""
 
+import dataclasses
+
 import numpy as np
 from msgspec.structs import replace
 
 from treecli.config.families.cart import Cart
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split
-from treecli.data.splits import make_folds as make_folds
-from treecli.data.splits import most_folds as most_folds
+from treecli.families.base import Fit, Training
 from treecli.families.cart import pruning
 from treecli.families.cart.grower import GrownTree, Job, SortedRows, grow, root_risk, sort_rows
-from treecli.families.cart.model import CartTree, finish, make_predictor, node_values
+from treecli.families.cart.model import finish, make_predictor, node_values
 from treecli.families.single_tree import single_fit, xval_folds
-from treecli.model.abilities import Fit, Training
 from treecli.model.outline import row_by_rule
-from treecli.runtime.arrays import Bools, Floats, stretches
-from treecli.runtime.errors import UserError
+from treecli.model.predictions import HeldOutBySubtree
+from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import note, warn
-
-PREDICTOR = CartTree
 
 
 def _rows_with_a_value(data: Dataset) -> Bools:
@@ -52,16 +50,21 @@ def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:
     return len(subtrees) - 1
 
 
-def _held_out(training_set: SortedRows, folds: list[GrownTree], alpha: float) -> Floats:
-    """Each row's prediction by its fold's tree, pruned at `alpha` per unit of weight."""
-    predicted = np.full((len(training_set.weight), max(training_set.classes, 1)), np.nan)
+def _by_subtree(training_set: SortedRows, folds: list[GrownTree], alphas: Floats) -> HeldOutBySubtree:
+    """`alphas` fall, one for each subtree, and are per unit of weight."""
+    parts, rows_before = [], 0
     for tree, held in folds:
-        is_kept, is_inner = pruning.surviving(tree.nodes, alpha * tree.nodes["weight"][0])
-        leaves = tree.nodes[is_kept & ~is_inner]
-        sizes = leaves["held_stop"] - leaves["held_start"]
-        values = node_values(tree, training_set)[is_kept & ~is_inner]
-        predicted[held[stretches(leaves["held_start"], sizes)]] = values.repeat(sizes, axis=0)
-    return predicted
+        nodes = tree.nodes
+        # A node has children in the subtrees whose alpha is below its complexity, and is there once its parent has.
+        stops = np.searchsorted(-alphas * nodes["weight"][0], -nodes["complexity"], side="right")
+        stops[nodes["left"] == 0] = len(alphas)
+        firsts = np.append(0, stops[nodes["parent"][1:]])
+        sizes = nodes["held_stop"] - nodes["held_start"]
+        used = (firsts < stops) & (sizes > 0)
+        by_node = (nodes["held_start"] + rows_before, sizes, firsts, stops, node_values(tree, training_set))
+        parts.append((held.astype(np.int64), *(values[used] for values in by_node)))
+        rows_before += len(held)
+    return HeldOutBySubtree(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _why_no_split(root: np.void, training_set: SortedRows) -> str:
@@ -83,16 +86,9 @@ def _why_no_split(root: np.void, training_set: SortedRows) -> str:
     return f"no branch lowers the error by cp={parameters.cp:g}. Lower cp."
 
 
-def _check_task(parameters: Cart, data: Dataset) -> None:
-    if parameters.implied_task() not in (None, data.schema.target.task):
-        name = "criterion" if parameters.criterion else "risk"
-        raise UserError(f"{name}={getattr(parameters, name)} does not suit {data.schema.target.task}. Leave it out.")
-
-
 def fit(training: Training, parameters: Cart) -> Fit:
     data = training.data
-    _check_task(parameters, data)
-    if training.is_inner:
+    if not training.measures_itself:
         parameters = replace(parameters, competitors=0, xval=parameters.xval if parameters.rule else 0)
     training_set, is_usable = sort_rows(data, parameters), _rows_with_a_value(data)
     (grown, _), *folds = _grow_all(training_set, is_usable, _folds(training, parameters.xval, is_usable))
@@ -106,5 +102,8 @@ def fit(training: Training, parameters: Cart) -> Fit:
         warn(f"The tree has no split: {_why_no_split(root, training_set)}")
     elif parameters.rule or parameters.max_leaves:
         note(f"Pruned from {len(whole.trees.values):,} leaves to {len(predictor.trees.values):,}.")
-    held_out = _held_out(training_set, folds, pruning.typical_alphas(subtrees, root)[chosen]) if folds else None
-    return single_fit(training, predictor, held_out)
+    result = single_fit(training, predictor)
+    if not folds:
+        return result
+    by_subtree = _by_subtree(training_set, folds, pruning.typical_alphas(subtrees, root))
+    return dataclasses.replace(result, held_out=by_subtree.at(chosen, data), by_subtree=by_subtree)

@@ -13,10 +13,10 @@ from treecli.families.cart.pruning import CpRows, row_by_leaves, surviving
 from treecli.families.cart.state import LEFT, RIGHT, Growing, Record, Splits
 from treecli.families.single_tree import require_same
 from treecli.model.abilities import TreePredictor
-from treecli.model.metrics import METRICS
 from treecli.model.outline import Branch, comparison, membership, node_table, tidy_thresholds
+from treecli.model.tasks import Task
 from treecli.runtime.arrays import Floats, Ints, starts_of, stretches
-from treecli.trees.checks import require, require_finite
+from treecli.runtime.records import require, require_finite, stored
 from treecli.trees.ensemble import NODE, SURROGATE, Ensemble, Ranks, make_ensemble
 
 TREE_NODE = np.dtype(
@@ -29,6 +29,7 @@ TREE_NODE = np.dtype(
 TreeNodes = Annotated[np.ndarray, TREE_NODE]
 
 
+@stored("cart_tree", "nodes values splits ranks")
 class BinaryTree(NamedTuple):
     nodes: TreeNodes  # `left` is 0 in a leaf
     values: Floats  # [node, output]
@@ -115,6 +116,7 @@ def as_ensemble(tree: BinaryTree) -> Ensemble:
 SPLIT_COLUMNS = "node role feature improvement share n missing agreement adjusted routed rule".split()  # noqa: SIM905
 
 
+@stored("cart", "link trees tree subtrees column_count brier")
 @dataclass(frozen=True, eq=False)
 class CartTree(TreePredictor):
     tree: BinaryTree
@@ -148,7 +150,7 @@ class CartTree(TreePredictor):
         rows = self.subtrees[: row_by_leaves(self.subtrees, leaves) + 1]
         return make_predictor(cut_back(self.tree, rows["cp"][-1]), rows, self.column_count, self.brier)
 
-    def errors(self) -> dict[str, dict[str, float]]:
+    def errors(self, task: Task) -> dict[str, dict[str, float]]:
         root, last = self.tree.nodes[0], self.subtrees[-1]
         found = {}
         for part, relative in (("valid", last["xerror"]), ("train", last["rel_error"])):
@@ -159,9 +161,7 @@ class CartTree(TreePredictor):
             shares = self.tree.values[is_leaf]
             weight = (shares * self.tree.nodes["weight"][is_leaf, None]).ravel()
             rows = (np.tile(np.arange(classes), len(shares)) * 1.0, shares.repeat(classes, axis=0), weight)
-            found["train"] = {
-                each.name: each.compute(*(a[weight > 0] for a in rows)) for each in METRICS["classification"]
-            }
+            found["train"] = task.score(*(values[weight > 0] for values in rows))
         return found
 
     def _risk_as_metrics(self, relative: float, root_loss: float) -> dict[str, float]:
@@ -228,7 +228,7 @@ class CartTree(TreePredictor):
         """Each rule is the one for the first child. `share` is rpart's `improve` for a numeric target."""
         for index, number, _ in self._walk():
             node = self.tree.nodes[index]
-            roles = ["primary"] * bool(node["left"])
+            roles = ["primary"] if node["left"] else []
             roles += ["competitor"] * int(node["competitors"]) + ["surrogate"] * int(node["surrogates"])
             for role, split in zip(roles, self.tree.splits[node["first_split"] :], strict=False):
                 name = schema.columns[split["feature"]].name

@@ -1,4 +1,4 @@
-"""The best way to part a category's levels in two."""
+"""The best split of one column: impurities, the best cut of a number, and the best subset of a category's levels."""
 
 import math
 

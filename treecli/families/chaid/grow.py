@@ -1,4 +1,4 @@
-"""Growing the tree, level by level."""
+"""Growing the tree level by level, by each node's most significant split."""
 
 import math
 from collections import deque

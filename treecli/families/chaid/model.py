@@ -12,7 +12,7 @@ from treecli.families.single_tree import require_same
 from treecli.model.abilities import TreePredictor
 from treecli.model.outline import Branch, comparison, membership, node_table
 from treecli.runtime.arrays import Floats
-from treecli.trees.checks import require, require_finite
+from treecli.runtime.records import require, require_finite, stored
 from treecli.trees.ensemble import NODE, Ensemble, Ranks, make_ensemble
 
 MULTIWAY_NODE = np.dtype(
@@ -28,6 +28,7 @@ MULTIWAY_NODE = np.dtype(
 MultiwayNodes = Annotated[np.ndarray, MULTIWAY_NODE]
 
 
+@stored("chaid_tree", "nodes values ranks")
 class MultiwayTree(NamedTuple):
     nodes: MultiwayNodes  # level by level
     values: Floats  # [node, output]
@@ -59,6 +60,7 @@ def as_ensemble(tree: MultiwayTree) -> Ensemble:
     return make_ensemble(nodes, np.array([0, used]), tree.values[is_leaf], tree.ranks, np.zeros(tree.values.shape[1]))
 
 
+@stored("chaid", "link trees tree column_count")
 @dataclass(frozen=True, eq=False)
 class ChaidTree(TreePredictor):
     tree: MultiwayTree

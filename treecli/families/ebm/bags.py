@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, make_holdout, most_folds, units
+from treecli.data.splits import Split, inner_splits
 from treecli.families.ebm.booster import History, Schedule, TermBooster
 from treecli.families.ebm.state import BagRows
 from treecli.families.ebm.training_set import (
@@ -52,21 +52,20 @@ class Bag(NamedTuple):
 
 
 def _deal(data: Dataset, count: int, seed: int) -> list[Split]:
-    if data.time is not None:
-        return [make_holdout(data, 1 / FOLDS, seed)]
-    folds = min(FOLDS, most_folds(data))
-    repeats = [make_folds(data, folds, derive_seed(seed, "bags", repeat)) for repeat in range(-(-count // folds))]
-    return [split for repeat in repeats for split in repeat][:count]
+    splits: list[Split] = []
+    for repeat in range(count):
+        splits += inner_splits(data, FOLDS, derive_seed(seed, "bags", repeat), latest_only=True)
+        if len(splits) >= count or data.time is not None:
+            break
+    return splits[:count]
 
 
 def deal_bags(data: Dataset, count: int, stage: Stage) -> list[Bag]:
     """Repeated folds, so that every row is held out equally often; or one bag, if the latest rows must be."""
     if count == 1 and stage.schedule.patience is None:
         splits = [Split(np.arange(len(data)), np.arange(0))]
-    elif units(data).max() == 0:
+    elif not (splits := _deal(data, count, stage.seed)):
         raise UserError("ebm holds rows out, and there is only one row, group or moment. Give more, or set `trees`.")
-    else:
-        splits = _deal(data, count, stage.seed)
     return [Bag(number, split, stage.scaled.best_constant(split.train)) for number, split in enumerate(splits)]
 
 

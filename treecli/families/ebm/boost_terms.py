@@ -1,4 +1,8 @@
-"""The kernels that Python calls."""
+"""The passes over a bag's rows: summing gradients by cell, boosting a term within those sums, and taking in the change.
+
+Classifiers keep odds or probabilities and multiply them, so that a pass needs an exponential a cell, not a row.
+Eight classes share a vector, as loops that short are not vectorised by the compiler.
+"""
 
 import numpy as np
 
@@ -53,10 +57,6 @@ def add_lanes(shares: Floats32, at: Index, sums: Floats, sums_at: Index, label: 
     _store(sums, sums_at, _load(sums, sums_at) + (where(only_lane(label), weight, 0.0) - expected))
     _store(sums, hessians_at, _load(sums, hessians_at) + (expected - expected * share))
 
-
-# The passes over a bag's rows: summing gradients by cell, taking in a change, and measuring the loss.
-#
-# Classifiers keep odds or probabilities and multiply them, so that a pass needs an exponential a cell, not a row.
 
 LONGEST_NEWTON_STEP = 4.0  # in log-odds; beyond it the quadratic picture of the loss means nothing
 LEAST_HESSIAN = 1e-100  # vanishes in any sum, so that the cuts around an empty cell tie exactly

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecli.families.early_stopping import EarlyStopping
 from treecli.families.ebm.boost_terms import boost_terms, measure
 from treecli.families.ebm.state import HELD_OUT, TRAIN, WORK_ARRAYS, BagRows, StepRules, Terms, TermScratch
 from treecli.runtime.arrays import Floats, Ints
@@ -115,23 +116,20 @@ class TermBooster:
 
     def _take_rounds(self, take_round: Callable[[], None], last: int, advance: Callable[[float], None]) -> None:
         """Up to round `last`, or until the held-out loss has stopped falling."""
-        patience, renewed = self.schedule.patience, self.taken
-        while self.taken < last:
+        stopping = None
+        if self.schedule.patience:
+            floor = self._held_out_loss(0) * TOLERANCE**2  # ends a fit that is all but perfect
+            stopping = EarlyStopping(self.schedule.patience, lambda loss: loss * (1 - TOLERANCE) - floor)
+            stopping.observe(self._held_out_loss(self.taken))
+        while self.taken < last and (stopping is None or stopping.rounds_left > 0):
             take_round()
             self.curves.append(self._measure())
             self._report(advance)
-            if patience is None:
+            if stopping is None:
                 self.best_round, self.best_scores = self.taken, self.terms.scores
-                continue
-            loss = self._held_out_loss(self.taken)
-            if loss < self._held_out_loss(self.best_round):
+            elif stopping.observe(self._held_out_loss(self.taken)):
                 self.best_round = self.taken
                 np.copyto(self.best_scores, self.terms.scores)
-            # The second term ends a fit that is all but perfect.
-            if loss < self._held_out_loss(renewed) * (1 - TOLERANCE) - self._held_out_loss(0) * TOLERANCE**2:
-                renewed = self.taken
-            elif self.taken - renewed >= patience:
-                break
 
     def _report(self, advance: Callable[[float], None]) -> None:
         last = self.schedule.rounds

@@ -6,18 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from treecli.config.families.ebm import Ebm
+from treecli.config.families.ebm import BAGS, Ebm
+from treecli.data.binning import Axis, make_axes
 from treecli.data.dataset import Dataset
 from treecli.data.splits import units
+from treecli.families.base import Fit, Training, monotone_directions
 from treecli.families.ebm.bags import Bag, Stage, boost_columns, boost_pairs, deal_bags
 from treecli.families.ebm.booster import ERROR_RATE, LOSS, Schedule
 from treecli.families.ebm.model import EbmPredictor
 from treecli.families.ebm.pairs import find_pairs, named_pairs
 from treecli.families.ebm.state import EVAL, HELD_OUT, TRAIN
-from treecli.families.ebm.training_set import Binned, ScaledRows, bin_rows, make_axes, scale_rows
-from treecli.families.monotone import monotone_directions
-from treecli.model.abilities import Fit, HeldOut, Training
-from treecli.model.terms import Axis, Term
+from treecli.families.ebm.training_set import Binned, ScaledRows, bin_rows, scale_rows
+from treecli.model.curves import Curves
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import Task, task_of
+from treecli.model.terms import Term
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
@@ -65,17 +68,16 @@ def average_bags(stage: Stage, bags: list[Bag], weight: Floats) -> EbmPredictor:
     return EbmPredictor(scaled.link, intercept * scaled.unit + scaled.centre, tuple(terms), len(bags))
 
 
-def held_out_predictions(scaled: ScaledRows, bags: list[Bag]) -> HeldOut | None:
+def held_out_predictions(scaled: ScaledRows, bags: list[Bag], data: Dataset) -> Predictions | None:
     """Each row's prediction by the mean of the bags that held it out."""
     totals, counts = np.zeros((scaled.training_rows, scaled.outputs)), np.zeros(scaled.training_rows)
     for bag in bags:
         assert bag.held_scores is not None
         totals[bag.split.test] += bag.held_scores
         counts[bag.split.test] += 1
-    if not counts.any():
-        return None
     scores = totals / np.where(counts > 0, counts, np.nan)[:, None]
-    return HeldOut("oob" if len(bags) > 1 else "valid", scaled.predictions(scores, np.arange(scaled.training_rows)))
+    predicted = scaled.predictions(scores, np.arange(scaled.training_rows))
+    return Predictions.where_known("oob" if len(bags) > 1 else "inner", data, predicted)
 
 
 def _mean_curves(bags: list[Bag]) -> Floats:
@@ -88,21 +90,18 @@ def _mean_curves(bags: list[Bag]) -> Floats:
     return np.concatenate(stages)
 
 
-def learning_curves(scaled: ScaledRows, bags: list[Bag]) -> dict[str, Floats]:
-    """The bags' mean losses. `valid` is on the eval set or, without any, on those that each bag holds out."""
-    curves, log = _mean_curves(bags), {}
+def learning_curves(scaled: ScaledRows, bags: list[Bag], task: Task) -> Curves:
+    """The bags' mean losses. `valid` is on the eval set or, without one, on the rows that each bag holds out."""
+    means, curves = _mean_curves(bags), Curves()
     for name, part in (("train", TRAIN), ("valid", EVAL if len(scaled.y) > scaled.training_rows else HELD_OUT)):
-        if np.isnan(curves[0, part, LOSS]):
-            continue
-        if scaled.link == "identity":
-            log[f"{name}_rmse"] = np.sqrt(curves[:, part, LOSS]) * scaled.unit
-        else:
-            log[f"{name}_logloss"], log[f"{name}_error"] = curves[:, part, LOSS], curves[:, part, ERROR_RATE]
-    return log
+        loss = means[:, part, LOSS]
+        if not np.isnan(loss[0]):
+            loss = np.sqrt(loss) * scaled.unit if scaled.link == "identity" else loss
+            curves += Curves.of(name, task, loss, means[:, part, ERROR_RATE])
+    return curves
 
 
-PREDICTOR = EbmPredictor
-BAGS, BAGS_FOR_MANY_CLASSES = 14, 7
+BAGS_FOR_MANY_CLASSES = 7
 BINS, BINS_FOR_MANY_CLASSES = 1024, 256
 LEAST_PAIR_BINS, MOST_PAIR_BINS = 8, 64
 PATIENCE = 10
@@ -130,7 +129,7 @@ def _first_stage(training: Training, parameters: Ebm) -> Stage:
     directions = monotone_directions(parameters.monotone, data.schema)
     wanted = parameters.interactions
     pairs = named_pairs(wanted, data.schema, directions) if isinstance(wanted, tuple) else ()
-    max_bins = parameters.max_bins or (BINS_FOR_MANY_CLASSES if data.schema.class_count > 2 else BINS)
+    max_bins = parameters.max_bins or (BINS_FOR_MANY_CLASSES if task_of(data).outputs > 2 else BINS)
     fine = bin_rows(make_axes(data, max_bins, merge_levels=False), data, eval_set)
     stage = Stage(scale_rows(data, eval_set), fine, _schedule(parameters), training.seed, directions, pairs=pairs)
     if not parameters.has_pairs:
@@ -182,12 +181,12 @@ def _repeat_on_all_moments(stage: Stage, pilot: Bag, data: Dataset, count: int) 
 
 def fit(training: Training, parameters: Ebm) -> Fit:
     data, stage = training.data, _first_stage(training, parameters)
-    usual = BAGS_FOR_MANY_CLASSES if data.schema.class_count > 2 else BAGS
+    usual = BAGS_FOR_MANY_CLASSES if task_of(data).outputs > 2 else BAGS
     count = parameters.bags or (usual if parameters.trees is None else 1)
-    stage, judged = _boost_all(stage, data, count, parameters)
-    is_pilot = data.time is not None and len(judged[0].split.test) > 0
-    bags = _repeat_on_all_moments(stage, judged[0], data, count) if is_pilot else judged
+    stage, measured = _boost_all(stage, data, count, parameters)
+    is_pilot = data.time is not None and len(measured[0].split.test) > 0
+    bags = _repeat_on_all_moments(stage, measured[0], data, count) if is_pilot else measured
     predictor = average_bags(stage, bags, data.weight)
-    log = learning_curves(stage.scaled, judged if training.valid is None else bags)
-    fitted = None if training.is_inner else predictor.predict(data.x, data.offset)
-    return Fit(predictor, log, fitted, held_out_predictions(stage.scaled, judged))
+    curves = learning_curves(stage.scaled, measured if training.valid is None else bags, task_of(data))
+    fitted = predictor.predict(data.x, data.offset) if training.measures_itself else None
+    return Fit(predictor, curves, fitted, held_out_predictions(stage.scaled, measured, data))

@@ -7,15 +7,16 @@ import pandas as pd
 
 from treecli.data.schema import Schema
 from treecli.model.abilities import Predictor
-from treecli.model.links import score_count
+from treecli.model.tasks import task_of
 from treecli.model.terms import Term, importance_table
 from treecli.runtime.arrays import Floats
 from treecli.runtime.parallel import run_blocks
-from treecli.trees.checks import require, require_finite
+from treecli.runtime.records import require, require_finite, stored
 
 BLOCK_ROWS = 16_384
 
 
+@stored("ebm", "link intercept terms bags")
 @dataclass(frozen=True, eq=False)
 class EbmPredictor(Predictor):
     """An intercept plus lookup tables: one for each column, in the columns' order, then the pairs."""
@@ -41,7 +42,7 @@ class EbmPredictor(Predictor):
         return np.stack([term.look_up(x) for term in self.terms], axis=1)
 
     def check(self, schema: Schema) -> None:
-        outputs = score_count(self.link, schema.class_count)
+        outputs = task_of(schema).score_count(self.link)
         require(self.link in ("identity", "logit", "softmax") and outputs > 0, "the outputs")
         require_finite(self.intercept, (outputs,), "the outputs")
         for term in self.terms:

@@ -32,8 +32,8 @@ BLOCK = 16
 
 def named_pairs(names: tuple[str | tuple[str, str], ...], schema: Schema, directions: Ints) -> tuple[Pair, ...]:
     pairs = tuple(dict.fromkeys(find_pair(name, schema) for name in names))
-    for column in (column for pair in pairs for column in pair if directions[column]):
-        name = schema.names[column]
+    if monotone := [column for pair in pairs for column in pair if directions[column]]:
+        name = schema.names[monotone[0]]
         raise UserError(f"{name!r} is monotone, which a pair could undo. Take it out of interactions or monotone.")
     return pairs
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from treecli.runtime.arrays import Floats, Floats32, Ints
 
+KINDS = ("squared", "logistic", "softmax")  # the derivatives that it has, as the table of losses names them
 SQUARED, LOGISTIC, SOFTMAX = range(3)
 NUMBER, CATEGORY, PAIR = range(3)
 TRAIN, HELD_OUT, EVAL = range(3)

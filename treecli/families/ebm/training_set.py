@@ -1,4 +1,4 @@
-"""Laying out terms for the kernels: which cell of each term a row is in, and where the cells' scores lie."""
+"""The rows as every bag sees them, and the terms laid out on them for the kernels."""
 
 import math
 from collections.abc import Sequence
@@ -7,49 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.data.binning import choose_bins
+from treecli.config.losses import Link, Loss
+from treecli.data.binning import Axis
 from treecli.data.dataset import Dataset
 from treecli.families.ebm.boost_terms import LANES, add_scores
-from treecli.families.ebm.state import CATEGORY, LOGISTIC, NUMBER, PAIR, SOFTMAX, SQUARED, BagRows, Terms
-from treecli.model.links import Link, apply_link
-from treecli.model.terms import Axis
+from treecli.families.ebm.state import CATEGORY, KINDS, NUMBER, PAIR, BagRows, Terms
+from treecli.model.links import apply_link
+from treecli.model.losses import starting_score
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.parallel import checkpoint, run_parallel
+from treecli.runtime.parallel import checkpoint
 
-
-def _number_axis(column: int, values: Floats, most: int) -> Axis:
-    ordered = np.sort(values[~np.isnan(values)])
-    lowest, highest, cuts = np.empty((3, min(most, len(values)) + 1))
-    count = choose_bins(ordered, lowest, highest, cuts)
-    finite = ordered[np.isfinite(ordered)]
-    low, high = (float(finite[0]), float(finite[-1])) if len(finite) else (0.0, 0.0)
-    return Axis(column, cuts[2:count].copy(), np.empty(0, dtype=np.int64), low, high)
-
-
-def _category_axis(column: int, values: Floats, levels: int, most: int) -> Axis:
-    """If there are more than `most` levels, the rarest share the last cell."""
-    cells = np.arange(1, levels + 1)
-    if levels > most:
-        counts = np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=levels)
-        common = np.sort(np.argsort(-counts, kind="stable")[: most - 1])
-        cells = np.where(counts > 0, most, 0)
-        cells[common] = np.arange(1, most)
-    return Axis(column, np.empty(0), cells)
-
-
-def make_axes(data: Dataset, most_bins: int, *, merge_levels: bool) -> list[Axis]:
-    """An axis for each column, made once however many models are fitted to these rows."""
-    level_counts = data.schema.level_counts
-
-    def make_axis(column: int) -> Axis:
-        if levels := int(level_counts[column]):
-            return _category_axis(column, data.x[column], levels, most_bins if merge_levels else levels)
-        return _number_axis(column, data.x[column], most_bins)
-
-    return data.derived(("axes", most_bins, merge_levels), lambda: run_parallel(make_axis, range(len(data.x))))
-
-
-LOSSES = {"identity": SQUARED, "logit": LOGISTIC, "softmax": SOFTMAX}
+PSEUDO_COUNT = 0.5  # rows added to each class, as a bag may lack one
 LARGEST_START = 40.0  # in log-odds
 
 
@@ -57,7 +26,7 @@ class ScaledRows(NamedTuple):
     """The training rows, followed by the eval set. Regression is in units of the target's spread, about its
     centre, and weights have a mean of 1, so that no constant of the method depends on their scales."""
 
-    link: Link
+    loss: Loss
     outputs: int
     training_rows: int
     y: Floats
@@ -65,6 +34,10 @@ class ScaledRows(NamedTuple):
     offset: Floats
     centre: float
     unit: float
+
+    @property
+    def link(self) -> Link:
+        return self.loss.link
 
     def predictions(self, scores: Floats, rows: Ints) -> Floats:
         """From scores in these units, offsets aside, to what a model predicts."""
@@ -78,12 +51,7 @@ class ScaledRows(NamedTuple):
 
     def best_constant(self, rows: Ints) -> Floats:
         """[output]: where boosting on these rows starts."""
-        y, weight = self.y[rows], self.weight[rows]
-        offset = np.average(self.offset[rows], weights=weight)
-        if self.link == "identity":
-            return np.array([np.average(y, weights=weight) - offset])
-        logs = np.log(np.bincount(y.astype(np.int64), weight, max(self.outputs, 2)) + 0.5)
-        return np.diff(logs) - offset if self.link == "logit" else logs - logs.mean()
+        return starting_score(self.loss, self.y[rows], self.weight[rows], self.offset[rows], self.outputs, PSEUDO_COUNT)
 
     def kernel_rows(self, parts: list[Ints], cells: np.ndarray, scores: Floats) -> BagRows:
         """The rows of `parts`, end to end, as they stand with these `scores`."""
@@ -98,7 +66,9 @@ class ScaledRows(NamedTuple):
             shares = np.zeros((len(order), self.padded_outputs), dtype=np.float32)
             shares[:, : self.outputs] = np.maximum(apply_link("softmax", scores), np.exp(-LARGEST_START))
         ends = np.cumsum([0, *map(len, parts)])
-        return BagRows(LOSSES[self.link], ends, cells, y.astype(np.int64), self.weight[order], error, shares)
+        return BagRows(
+            KINDS.index(self.loss.derivatives), ends, cells, y.astype(np.int64), self.weight[order], error, shares
+        )
 
     @property
     def padded_outputs(self) -> int:
@@ -110,13 +80,14 @@ def scale_rows(data: Dataset, eval_set: Dataset | None) -> ScaledRows:
     y = np.concatenate([table.y for table in tables])
     weight = np.concatenate([_of_mean_one(table.weight) for table in tables])
     offset = np.concatenate([table.offset_or_zeros() for table in tables])
-    if classes := data.schema.class_count:
-        link: Link = "logit" if classes == 2 else "softmax"
-        return ScaledRows(link, 1 if classes == 2 else classes, len(data), y, weight, offset, 0.0, 1.0)
+    task = task_of(data)
+    loss = task.default_loss
+    if loss.link != "identity":
+        return ScaledRows(loss, task.score_count(loss.link), len(data), y, weight, offset, 0.0, 1.0)
     left = (y - offset)[: len(data)]
     centre = float(np.median(left))
     unit = float(np.abs(left - centre).mean()) or 1.0
-    return ScaledRows("identity", 1, len(data), (y - centre) / unit, weight, offset / unit, centre, unit)
+    return ScaledRows(loss, 1, len(data), (y - centre) / unit, weight, offset / unit, centre, unit)
 
 
 def _of_mean_one(weight: Floats) -> Floats:

@@ -1,32 +1,32 @@
-"""AdaBoost."""
+"""AdaBoost: SAMME (Zhu, Zou, Rosset and Hastie, 2009) for classes, and R2 (Drucker, 1997) for numbers."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from treecli.config.families.adaboost import Adaboost
+from treecli.config.losses import Link
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
-from treecli.data.schema import Schema
-from treecli.data.splits import Split, make_folds, most_folds
+from treecli.data.splits import Split, inner_splits
+from treecli.families.base import Fit, Training
 from treecli.families.forest.bags import tree_seeds
 from treecli.families.forest.grower import LEAST_WEIGHT, Grower, prepare
+from treecli.families.forest.model import AdaboostPredictor
 from treecli.families.forest.state import TreeLimits
-from treecli.model.abilities import Fit, HeldOut, Training, TreePredictor
-from treecli.model.links import Link, apply_link
-from treecli.model.metrics import log_entries
+from treecli.model.curves import Curves
+from treecli.model.links import apply_link
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
-from treecli.runtime.errors import UserError
 from treecli.runtime.jit import kernel
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
 from treecli.runtime.parallel import checkpoint, run_blocks
 from treecli.runtime.progress import note, task
 from treecli.runtime.random import derive_seed, generator
-from treecli.trees.checks import require_finite
 from treecli.trees.ensemble import Ensemble, Nodes, concatenate, leaf_mask
 from treecli.trees.predict import add_trees, find_leaves, make_lanes, predict
 
@@ -191,10 +191,9 @@ def _votes_of_fold(inputs: Inputs, split: Split) -> Floats:
 
 
 def _folds(data: Dataset, seed: int) -> list[Split]:
-    count = min(FOLDS, most_folds(data))
     chosen: list[Split] = []
-    for split in reversed(make_folds(data, count, derive_seed(seed, "temperature")) if count > 1 else []):
-        if len(split.test) and sum(len(each.test) for each in chosen) < ENOUGH_ROWS:
+    for split in reversed(inner_splits(data, FOLDS, derive_seed(seed, "temperature"))):
+        if sum(len(each.test) for each in chosen) < ENOUGH_ROWS:
             chosen.append(split)
     return chosen
 
@@ -212,7 +211,7 @@ def best_temperature(link: Link, votes: Floats, y: Floats, weight: Floats) -> fl
     return float(np.exp(high))
 
 
-def cross_validate_temperature(inputs: Inputs, link: Link) -> tuple[float, HeldOut | None]:
+def cross_validate_temperature(inputs: Inputs, link: Link) -> tuple[float, Predictions | None]:
     data = inputs.data
     if not (splits := _folds(data, inputs.seed)):
         return 1.0, None
@@ -221,37 +220,10 @@ def cross_validate_temperature(inputs: Inputs, link: Link) -> tuple[float, HeldO
     temperature = best_temperature(link, votes, data.y[rows], data.weight[rows])
     predicted = np.full((len(data), data.schema.class_count), np.nan)
     predicted[rows] = apply_link(link, votes / temperature)
-    return temperature, HeldOut("valid", predicted)
+    return temperature, Predictions.where_known("inner", data, predicted)
 
 
 VOTES_PER_BLOCK = 1 << 19
-
-
-@dataclass(frozen=True, eq=False)
-class AdaboostPredictor(TreePredictor):
-    impurity: Floats  # [column]: its share of each tree's decrease of impurity, averaged by the trees' votes
-    temperature: float
-    ending: str
-
-    def importances(self) -> dict[str, Floats]:
-        return {"impurity": self.impurity}
-
-    def summary(self, schema: Schema) -> dict[str, str | int | float]:
-        facts: dict[str, str | int | float] = {
-            "method": "SAMME" if schema.class_count else "AdaBoost.R2",
-            "trees": len(self.trees.depths),
-            "greatest depth": int(self.trees.depths.max(initial=0)),
-        }
-        if schema.class_count:
-            facts["temperature"] = self.temperature
-        return facts | ({"ended because": self.ending} if self.ending else {})
-
-    def check(self, schema: Schema) -> None:
-        super().check(schema)
-        require_finite(self.impurity, (len(schema.columns),), "the importances")
-
-
-PREDICTOR = AdaboostPredictor
 
 
 def _median_curve(trees: Ensemble, data: Dataset) -> Floats:
@@ -268,37 +240,32 @@ def _median_curve(trees: Ensemble, data: Dataset) -> Floats:
     return unit * np.sqrt(np.sum(run_blocks(squared_errors, len(data), max(VOTES_PER_BLOCK // count, 1)), axis=0))
 
 
-def _curves(part: str, predictor: AdaboostPredictor, data: Dataset) -> dict[str, Floats]:
-    trees = predictor.trees
+def _curves(part: str, predictor: AdaboostPredictor, data: Dataset) -> Curves:
+    trees, kind = predictor.trees, task_of(data)
     if trees.by_median:
-        return {f"{part}_rmse": _median_curve(trees, data)}
+        return Curves.of(part, kind, _median_curve(trees, data))
     scores, lanes, entries = np.zeros((len(data), len(trees.base))), make_lanes(), []
     for tree in range(len(trees.depths)):
         checkpoint()
         add_trees(trees, (tree, tree + 1), data.x, lanes, scores)
-        entries.append(log_entries(part, data.y, apply_link(predictor.link, scores), data.weight))
-    return {name: np.array([entry[name] for entry in entries]) for name in entries[0]}
+        entries.append(kind.curve_values(data.y, apply_link(predictor.link, scores), data.weight))
+    return Curves.by_round(part, kind, entries)
 
 
 def fit(training: Training, parameters: Adaboost) -> Fit:
-    data, classes = training.data, training.data.schema.class_count
-    if classes and parameters.loss:
-        raise UserError("AdaBoost's loss applies only to a numeric target. Leave it out.")
-    if not classes and parameters.temperature:
-        raise UserError("temperature applies only to classes. Leave it out.")
-    link: Link = "identity" if not classes else "logit" if classes == 2 else "softmax"
+    data, link = training.data, task_of(training.data).default_loss.link
     with task("Boosting", parameters.trees) as advance:
         trees, importance, ending = boost(data, parameters, training.seed, advance)
     if ending:
         note(f"AdaBoost ended with {len(trees.depths):,} of {parameters.trees:,} trees: {ending}.")
     temperature, held_out = parameters.temperature or 1.0, None
-    if classes and parameters.temperature is None:
+    if link != "identity" and parameters.temperature is None:
         temperature, held_out = cross_validate_temperature(Inputs(data, parameters, training.seed), link)
     trees = trees._replace(tree_weights=trees.tree_weights / temperature)
     predictor = AdaboostPredictor(link, trees, importance, temperature, ending)
-    if training.is_inner and training.valid is None:
-        return Fit(predictor, held_out=held_out)
-    log = _curves("train", predictor, data)
+    if not training.measures_itself and training.valid is None:
+        return Fit(predictor)
+    curves = _curves("train", predictor, data)
     if training.valid is not None:
-        log |= _curves("valid", predictor, training.valid)
-    return Fit(predictor, log, predictor.predict(data.x), held_out)
+        curves += _curves("valid", predictor, training.valid)
+    return Fit(predictor, curves, predictor.predict(data.x), held_out)

@@ -9,8 +9,10 @@ from treecli.data.splits import units
 from treecli.runtime.arrays import Ints, Words, starts_of
 from treecli.runtime.jit import kernel
 from treecli.runtime.random import below, derive_seed
+from treecli.runtime.records import stored
 
 
+@stored("bag_sampling", "seed share replace balanced")
 class Sampling(NamedTuple):
     """How bags are drawn. With the training rows, this is enough to draw them again."""
 

@@ -1,75 +1,38 @@
-"""Random forests: bagging in which each split tries only some of the columns."""
+"""Bagging: the mean of trees grown on samples of the rows. In a random forest each split tries only some columns."""
 
-import hashlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from treecli.config.families.bagging import TASK_OF_CRITERION, Bagging
+from treecli.config.families.bagging import Bagging
 from treecli.config.families.forest import Forest
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.data.splits import make_holdout, most_folds, units
-from treecli.families.class_shift import warn_of_shift
+from treecli.data.splits import inner_splits
+from treecli.families.base import Fit, Training, warn_of_shift
 from treecli.families.forest.bags import Bags, Sampling, tree_seeds
 from treecli.families.forest.grower import Grower, Prepared, Trees, prepare
-from treecli.families.forest.staged import Staged, pack_rows, staged_mean
+from treecli.families.forest.model import BaggedPredictor, ordered_digest
+from treecli.families.forest.staged import pack_rows, staged_mean
 from treecli.families.forest.state import TreeLimits
-from treecli.model.abilities import Fit, HeldOut, Training, TreePredictor
-from treecli.model.metrics import LEAST_PROBABILITY
-from treecli.runtime.arrays import Bytes, Floats, Ints
-from treecli.runtime.errors import UserError
+from treecli.model.curves import Curves
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
+from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
 from treecli.runtime.progress import note, warn
 from treecli.runtime.random import generator
-from treecli.trees.checks import require
 from treecli.trees.ensemble import concatenate
 
+LATEST_FOLD = 5  # of rows in time order, the last fifth stands in for those out of bag
 ROWS_PER_BATCH = 1 << 18  # over all its trees
 MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
 CURVE_ROWS = 2000  # for the training curve, which on all rows would cost half a fit
-LATEST_SHARE = 0.2  # of rows in time order, that stand in for those out of bag
-
-
-@dataclass(frozen=True, eq=False)
-class BaggedPredictor(TreePredictor):
-    impurity: Floats  # [column]: the decrease of squared error or of rows × Gini impurity, averaged over trees
-    mtry: int
-    sampling: Sampling
-    rows_digest: str
-
-    def importances(self) -> dict[str, Floats]:
-        return {"impurity": self.impurity}
-
-    def summary(self, schema: Schema) -> dict[str, str | int | float]:
-        count = len(self.trees.depths)
-        return {
-            "trees": count,
-            "columns tried at each split": self.mtry,
-            "mean leaves": round((len(self.trees.nodes) / count + 1) / 2, 1),
-            "mean depth": round(float(self.trees.depths.mean()), 1),
-        }
-
-    def out_of_bag(self, data: Dataset) -> Callable[[int], Ints] | None:
-        if data.time is not None or _digest(data) != self.rows_digest:
-            return None
-        bags = Bags(data, self.sampling)
-        return (lambda tree: np.flatnonzero(bags.counts(range(tree, tree + 1)) == 0)) if bags.leave_rows_out else None
-
-    def check(self, schema: Schema) -> None:
-        super().check(schema)
-        require(self.link == "identity" and len(self.trees.depths), "the trees")
-        require(self.impurity.shape == (len(schema.columns),) and (self.impurity >= 0).all(), "the importances")
-        require(0 < self.sampling.share <= 1 and (schema.class_count or not self.sampling.balanced), "the bags")
-
-
-PREDICTOR = BaggedPredictor
 
 
 class ForestInputs(NamedTuple):
@@ -80,13 +43,6 @@ class ForestInputs(NamedTuple):
     weight: Floats
     bags: Bags
     tree_count: int
-
-
-def _digest(data: Dataset) -> str:
-    """Differs unless the rows, their order and their groups are the same."""
-    return data.derived(
-        "ordered digest", lambda: hashlib.sha256(data.row_hashes() + units(data).view("u8")).hexdigest()
-    )
 
 
 def _mtry(parameters: Bagging, schema: Schema) -> int:
@@ -130,66 +86,53 @@ def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> 
     left_out, parts = np.concatenate([bits for _, bits in results]), [grown.ensemble for grown, _ in results]
     results.clear()  # lets `concatenate` free each part
     trees = concatenate(parts)._replace(tree_weights=np.full(count, 1 / count))
-    return BaggedPredictor("identity", trees, impurity, mtry, sampling, _digest(data)), left_out
+    return BaggedPredictor("identity", trees, impurity, mtry, sampling, ordered_digest(data)), left_out
 
 
-def _curves(part: str, staged: Staged) -> dict[str, Floats]:
-    if staged.predicted.shape[1] == 1:
-        return {f"{part}_rmse": staged.losses}
-    return {f"{part}_logloss": staged.losses, f"{part}_error": staged.error_rates}
+def _staged(
+    part: str, predictor: BaggedPredictor, data: Dataset, is_open: Bytes | None = None
+) -> tuple[Curves, Floats]:
+    """The curves on these rows, and their predictions."""
+    staged = staged_mean(predictor.trees, data, is_open)
+    return Curves.of(part, task_of(data), staged.losses, staged.error_rates), staged.predicted
 
 
-def _staged(predictor: BaggedPredictor, data: Dataset, is_open: Bytes | None = None) -> Staged:
-    return staged_mean(predictor.trees, data, is_open, LEAST_PROBABILITY)
-
-
-def _measure_on_latest(predictor: BaggedPredictor, data: Dataset, parameters: Bagging) -> Fit | None:
-    """Rows out of bag lie among and before those in it, which flatters a model meant for later rows."""
-    if most_folds(data) < 1:
-        return None
-    split = make_holdout(data, LATEST_SHARE, predictor.sampling.seed)
-    if not len(split.test):
-        return None
-    note(
-        f"Out-of-bag error would look back in time, so the error is that on the latest {len(split.test):,} rows "
-        "of trees grown on the earlier ones. The model itself uses all rows."
-    )
-    earlier = _grow(data.take(split.train), parameters, predictor.mtry, predictor.sampling)[0]
-    staged = _staged(earlier, data.take(split.test))
-    predicted = np.full((len(data), staged.predicted.shape[1]), np.nan)
-    predicted[split.test] = staged.predicted
-    return Fit(predictor, _curves("valid", staged), held_out=HeldOut("valid", predicted))
-
-
-def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training, parameters: Bagging) -> Fit:
-    """The most honest error that the training rows can give."""
+def _sampled_curves(predictor: BaggedPredictor, training: Training) -> Curves:
     data = training.data
-    if data.time is None and left_out.any():
-        staged = _staged(predictor, data, left_out)
-        return Fit(predictor, _curves("oob", staged), held_out=HeldOut("oob", staged.predicted))
-    if data.time is not None and training.valid is None and (fit := _measure_on_latest(predictor, data, parameters)):
-        return fit
-    staged = _staged(predictor, data)
-    return Fit(predictor, _curves("train", staged), fitted=staged.predicted)
+    rows = generator(training.seed, "curve").choice(len(data), min(len(data), CURVE_ROWS), replace=False)
+    return _staged("train", predictor, data.take(rows))[0]
+
+
+def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training) -> Fit:
+    """The most honest error that the training rows can give."""
+    data, seed = training.data, training.seed
+    # In time order, rows out of bag lie among and before those in it, which flatters a model meant for later rows.
+    is_out_of_bag = data.time is None and left_out.any()
+    latest = []
+    if data.time is not None and training.valid is None:
+        latest = inner_splits(data, LATEST_FOLD, seed, latest_only=True)
+    if not (is_out_of_bag or latest):
+        return Fit(predictor, *_staged("train", predictor, data))
+    train_curves = _sampled_curves(predictor, training)
+    if latest:
+        note(
+            f"Out-of-bag error would look back in time, so the error is that on the latest {len(latest[0].test):,} "
+            "rows of trees grown on the earlier ones. The model itself uses all rows."
+        )
+        return Fit(predictor, train_curves, validate_on=latest)
+    curves, predicted = _staged("oob", predictor, data, left_out)
+    return Fit(predictor, train_curves + curves, held_out=Predictions.where_known("oob", data, predicted))
 
 
 def fit(training: Training, parameters: Bagging) -> Fit:
-    data, mtry = training.data, _mtry(parameters, training.data.schema)
-    if parameters.balanced and not data.schema.class_count:
-        raise UserError("balanced draws equally from each class, and the target is numeric. Leave it out.")
-    if parameters.criterion and TASK_OF_CRITERION[parameters.criterion] != data.schema.target.task:
-        raise UserError(f"criterion={parameters.criterion} does not suit {data.schema.target.task}. Leave it out.")
+    data = training.data
     share = parameters.subsample or (1.0 if parameters.replace else SHARE_WITHOUT_REPLACEMENT)
     sampling = Sampling(training.seed, share, parameters.replace, parameters.balanced)
-    predictor, left_out = _grow(data, parameters, mtry, sampling)
-    is_judged_elsewhere = training.is_inner and (training.valid is not None or data.time is not None)
-    fit = Fit(predictor) if is_judged_elsewhere else _measure(predictor, left_out, training, parameters)
+    predictor, left_out = _grow(data, parameters, _mtry(parameters, data.schema), sampling)
+    result = _measure(predictor, left_out, training) if training.measures_itself else Fit(predictor)
     if training.valid is not None:
-        fit.log.update(_curves("valid", _staged(predictor, training.valid)))
-    if fit.log and fit.fitted is None:
-        rows = generator(training.seed, "curve").choice(len(data), min(len(data), CURVE_ROWS), replace=False)
-        fit = replace(fit, log=_curves("train", _staged(predictor, data.take(rows))) | fit.log)
-    predicted = fit.held_out.predicted if fit.held_out else fit.fitted
-    if parameters.balanced and predicted is not None:
-        warn_of_shift("Balanced sampling", data, predicted)
-    return fit
+        curves = result.curves or _sampled_curves(predictor, training)
+        result = replace(result, curves=curves + _staged("valid", predictor, training.valid)[0])
+    if parameters.balanced and training.measures_itself:
+        warn_of_shift("Balanced sampling", result.held_out or Predictions("train", data, predictor.predict(data.x)))
+    return result

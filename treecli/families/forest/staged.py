@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.dataset import Dataset
+from treecli.model.metrics import LEAST_PROBABILITY
 from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.jit import inline, kernel
 from treecli.runtime.parallel import checkpoint, run_blocks
@@ -21,7 +22,6 @@ class EvalRows(NamedTuple):
     y: Floats
     weight: Floats
     unit: float  # errors are divided by this before they are squared
-    least_probability: float
 
 
 class Running(NamedTuple):
@@ -48,7 +48,7 @@ def _add_vote(rows: EvalRows, running: Running, row: np.uint64, leaf: Floats) ->
     if len(leaf) == 1:
         running.losses[row, 0] = weight * ((sums[0] / running.votes[row] - rows.y[row]) / rows.unit) ** 2
     else:
-        probability = max(sums[int(rows.y[row])] / running.votes[row], rows.least_probability)
+        probability = max(sums[int(rows.y[row])] / running.votes[row], LEAST_PROBABILITY)
         running.losses[row, 0] = -weight * np.log(probability)
         running.losses[row, 1] = weight * (chosen != rows.y[row])
 
@@ -89,15 +89,15 @@ def pack_rows(is_open: np.ndarray) -> Bytes:
     return np.packbits(is_open, axis=1, bitorder="little")
 
 
-def staged_mean(trees: Ensemble, data: Dataset, is_open: Bytes | None, least_probability: float) -> Staged:
-    """Judge `data` after each tree. Without `is_open`, every row is open to every tree."""
+def staged_mean(trees: Ensemble, data: Dataset, is_open: Bytes | None) -> Staged:
+    """Measure `data` after each tree. Without `is_open`, every row is open to every tree."""
     count, outputs = len(trees.depths), len(trees.base)
     unit = max(float(np.abs(data.y).max()), abs(trees.values.max()), abs(trees.values.min())) or 1.0
     weight, predicted = data.weight / data.weight.max(), np.zeros((len(data), outputs))
 
-    def judge(start: int, stop: int) -> Floats:
+    def measure(start: int, stop: int) -> Floats:
         x, size = np.ascontiguousarray(data.x[:, start:stop]), stop - start
-        rows = EvalRows(x, data.y[start:stop], weight[start:stop], unit, least_probability)
+        rows = EvalRows(x, data.y[start:stop], weight[start:stop], unit)
         running, totals = Running(predicted[start:stop], np.zeros(size), np.zeros((size, 2))), np.empty((count, 3))
         step, span = max(STEPS_PER_CALL // 16 // size, 1), slice(start // 8, -(-stop // 8))
         for first in range(0, count, step):
@@ -110,6 +110,6 @@ def staged_mean(trees: Ensemble, data: Dataset, is_open: Bytes | None, least_pro
         return totals
 
     block = min((len(data) // (BLOCKS * LANES) + 1) * LANES, MOST_BLOCK_ROWS)
-    losses, wrong, judged = np.sum(run_blocks(judge, len(data), block), axis=0).T
+    losses, wrong, judged = np.sum(run_blocks(measure, len(data), block), axis=0).T
     judged = np.where(judged > 0, judged, np.nan)
     return Staged(predicted, losses / judged if outputs > 1 else unit * np.sqrt(losses / judged), wrong / judged)

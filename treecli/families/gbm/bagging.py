@@ -1,4 +1,4 @@
-"""Boosting one parameters on one or more sets of rows, round for round, until the held-out loss stops falling."""
+"""Boosting on one or more bags of rows, round for round, until the loss on their eval sets stops falling."""
 
 import time
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
+from treecli.families.early_stopping import EarlyStopping
 from treecli.families.gbm.binning import build_table, constrain
 from treecli.families.gbm.booster import BoostedRounds, Booster, TrainingSet
 from treecli.families.gbm.losses import LOSS, MEASURES, Derivatives, ScoredRows, differentiate
@@ -102,34 +103,22 @@ def _training_set(data: Dataset, bag: Bag, objective: Objective, parameters: Gbm
     return training_set._replace(table=constrain(training_set.table, data.schema, parameters))
 
 
-class Patience:
-    """Looks at the held-out losses one by one, so that where batches happen to end makes no difference."""
+def make_stopping(patience: int, is_strict: bool) -> EarlyStopping:
+    """Unless it is strict, a slight improvement does not renew the patience."""
+    first: list[float] = []
 
-    def __init__(self, rounds: int, is_strict: bool) -> None:
-        self.rounds, self.least_progress = rounds, 0.0 if is_strict else LEAST_PROGRESS
-        self.seen = self.best_round = self.renewed = 0
-        self.first = self.best = self.to_beat = np.inf
+    def to_beat(loss: float) -> float:
+        if not first:
+            first.append(loss)
+        return loss - LEAST_PROGRESS * min(abs(loss), first[0] - loss)
 
-    @property
-    def left(self) -> int:
-        return self.renewed + self.rounds - self.seen
-
-    def observe(self, losses: Floats) -> None:
-        for loss in losses.tolist():
-            if self.left <= 0:
-                return
-            self.seen += 1
-            self.first = loss if self.seen == 1 else self.first
-            if loss < self.best or self.seen == 1:
-                self.best, self.best_round = loss, self.seen
-            if loss < self.to_beat:
-                self.to_beat, self.renewed = loss - self.least_progress * min(abs(loss), self.first - loss), self.seen
+    return EarlyStopping(patience) if is_strict else EarlyStopping(patience, to_beat)
 
 
 def boost_bags(
-    data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, patience: Patience | None
+    data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, stopping: EarlyStopping | None
 ) -> list[BoostedRounds]:
-    """Up to `trees` rounds for each bag; with `patience`, all stop at the best round of their pooled loss."""
+    """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss."""
     assert parameters.trees
 
     def start(bag: Bag) -> tuple[Booster, EvalSet | None]:
@@ -139,7 +128,7 @@ def boost_bags(
             parameters,
             derive_seed(bag.seed, parameters.growth or ""),
         )
-        return booster, EvalSet(bag.held_out, objective) if patience and bag.held_out else None
+        return booster, EvalSet(bag.held_out, objective) if stopping and bag.held_out else None
 
     def advance(member: tuple[Booster, EvalSet | None]) -> Floats:
         booster, eval_set = member
@@ -149,19 +138,24 @@ def boost_bags(
     members = run_parallel(start, bags)
     most_batch = max(MOST_BATCH_LEAVES // (members[0][0].settings.max_leaves * len(objective.base)), 1)
     done, batch = 0, 1
-    with task(f"Boosting, {parameters.growth}", None if patience else parameters.trees) as advance_bar:
+    with task(f"Boosting, {parameters.growth}", None if stopping else parameters.trees) as advance_bar:
         while batch:
             started = time.perf_counter()
             losses = np.sum(run_parallel(advance, members), axis=0)
             done += batch
             advance_bar(batch)
             leaves = sum(int(booster.written["values"]) for booster, _ in members)
-            size = BYTES_PER_LEAF * leaves * (1 if patience else parameters.trees / done)
+            size = BYTES_PER_LEAF * leaves * (1 if stopping else parameters.trees / done)
             require_memory(size, "So many trees", "Set fewer trees or bags, or lower max_depth.")
-            if patience:
-                patience.observe(losses)
+            for loss in losses.tolist():
+                if stopping and stopping.rounds_left > 0:
+                    stopping.observe(loss)
             in_time = int(batch * BATCH_SECONDS * len(bags) / (time.perf_counter() - started))
             batch = min(
-                max(in_time, 1), 8 * batch, most_batch, parameters.trees - done, patience.left if patience else done * 8
+                max(in_time, 1),
+                8 * batch,
+                most_batch,
+                parameters.trees - done,
+                stopping.rounds_left if stopping else done * 8,
             )
-    return [booster.finish(patience.best_round if patience else done) for booster, _ in members]
+    return [booster.finish(stopping.best_round if stopping else done) for booster, _ in members]

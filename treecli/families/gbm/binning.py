@@ -8,9 +8,9 @@ from treecli.config.families.gbm import Gbm
 from treecli.data.binning import MISSING_BIN, Bins, bin_columns
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
+from treecli.families.base import monotone_directions
 from treecli.families.gbm.objective import Objective
 from treecli.families.gbm.state import COLUMN, NONE, BinnedTable
-from treecli.families.monotone import monotone_directions
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.jit import kernel
 from treecli.runtime.jit.simd import CACHE_LINE, aligned_zeros
@@ -169,7 +169,7 @@ def build_table(data: Dataset, objective: Objective, parameters: Gbm, seed: int)
 
 
 def constrain(table: BinnedTable, schema: Schema, parameters: Gbm) -> BinnedTable:
-    """The table with the parameters's monotone and interaction constraints."""
+    """The table with the parameters' monotone and interaction constraints."""
     columns = table.columns.copy()
     columns["monotone"] = monotone_directions(parameters.monotone, schema)[columns["feature"]]
     groups = [schema.names] if parameters.interactions is None else parameters.interactions or ()

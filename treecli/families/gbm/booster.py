@@ -47,7 +47,7 @@ def _make_settings(training_set: TrainingSet, objective: Objective, parameters: 
     order = {"leafwise": state.BEST_FIRST, "oblivious": state.OBLIVIOUS}.get(parameters.growth or "", state.DEPTH_FIRST)
     if order == state.DEPTH_FIRST and (parameters.max_leaves or full) < full:
         order = state.BREADTH_FIRST
-    gradient_unit = 1.0 if objective.loss.kind == QUANTILE else objective.unit
+    gradient_unit = 1.0 if objective.derivatives.kind == QUANTILE else objective.unit
     tree_columns = max(round(parameters.colsample * columns), 1)
     return TreeSettings(
         order=order,
@@ -59,14 +59,15 @@ def _make_settings(training_set: TrainingSet, objective: Objective, parameters: 
         l1=parameters.l1 / gradient_unit,
         l2=float(parameters.l2 or 0),
         learning_rate=float(parameters.learning_rate or 0),
-        largest_step=objective.loss.largest_step,
+        largest_step=float(objective.loss.largest_step),
         subsample=float(parameters.subsample or 1),
         columns=columns,
         tree_columns=tree_columns,
         node_columns=max(round(parameters.colsample_node * tree_columns), 1),
         split_noise=float(parameters.split_noise or 0),
         is_monotone=bool(training_set.table.columns["monotone"].any()),
-        unit_hessians=objective.loss.kind in (SQUARED, HUBER, QUANTILE) and bool((training_set.rows.weight == 1).all()),
+        unit_hessians=objective.derivatives.kind in (SQUARED, HUBER, QUANTILE)
+        and bool((training_set.rows.weight == 1).all()),
         block=_block_size(rows),
         key=np.uint64(seed),
     )

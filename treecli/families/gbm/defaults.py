@@ -8,6 +8,8 @@ from msgspec.structs import asdict
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm, fewest_bags
 from treecli.data.dataset import Dataset
+from treecli.model.losses import loss_of
+from treecli.model.tasks import task_of
 
 Values = dict[str, Any]
 
@@ -34,10 +36,10 @@ MANY_CLASSES = 10
 SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them with this many rows
 
 
-def _pace(data: Dataset, parameters: Gbm) -> Values:
-    """What all kinds share: the more work a round is, the longer the steps and the fewer the bags."""
-    rows, columns, classes = len(data), len(data.x), data.schema.class_count
-    work = (rows + SCAN_ROWS) * min(columns, WIDE_TABLE) * (classes if classes > 2 else 1)
+def _shared_settings(data: Dataset, parameters: Gbm) -> Values:
+    """What all kinds of tree share: the more work a round is, the longer the steps and the fewer the bags."""
+    rows, columns, task = len(data), len(data.x), task_of(data)
+    work = (rows + SCAN_ROWS) * min(columns, WIDE_TABLE) * len(task.telling_outputs)
     rate = parameters.learning_rate or round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2)
     shared = {
         "trees": int(np.clip(2e10 / work, 500, 10_000)),
@@ -50,7 +52,7 @@ def _pace(data: Dataset, parameters: Gbm) -> Values:
     }
     if columns > WIDE_TABLE:
         shared |= {"colsample": 0.5, "max_bins": 63}
-    if parameters.loss in ("absolute", "quantile"):  # these leaves are not shrunk by l2
+    if loss_of(data, parameters).derivatives == "quantile":  # these leaves are not shrunk by l2
         shared |= {"min_leaf": int(np.clip(rows // 30, 1, 20))}
     return shared
 
@@ -63,7 +65,7 @@ def _kinds(data: Dataset, parameters: Gbm) -> list[Values]:
         "leafwise": {"max_depth": 20, "max_leaves": leaves, "l2": 4.0, "split_noise": 5.0, "max_levels": 16},
         "depthwise": {"max_depth": 5, "l2": 2.0, "split_noise": 5.0, "max_levels": 16},
     }
-    growths = ["oblivious"] if data.schema.class_count > MANY_CLASSES else ["oblivious", "leafwise"]
+    growths = ["oblivious"] if task_of(data).outputs > MANY_CLASSES else ["oblivious", "leafwise"]
     if parameters.growth or parameters.max_leaves:
         growths = [parameters.growth or "leafwise"]
     kinds = [{"growth": growth} | by_growth[growth] for growth in growths]
@@ -77,5 +79,5 @@ def complete_parameters(data: Dataset, parameters: Gbm) -> list[Gbm]:
     given = {name: value for name, value in asdict(parameters).items() if value is not None}
     if parameters.trees:
         return [Gbm(**(PLAIN | (PLAIN_LEAFWISE if parameters.growth == "leafwise" else {}) | given))]
-    shared = PLAIN | _pace(data, parameters)
+    shared = PLAIN | _shared_settings(data, parameters)
     return [Gbm(**(shared | kind | given)) for kind in _kinds(data, parameters)]

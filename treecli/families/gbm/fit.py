@@ -1,4 +1,4 @@
-"""Gradient boosting on histograms."""
+"""From parameters to a gbm: which rows each booster sees, when it stops, and how boosters are blended."""
 
 import dataclasses
 from itertools import permutations
@@ -9,38 +9,72 @@ from msgspec.structs import replace
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, make_holdout, most_folds
-from treecli.families.class_shift import warn_of_shift
-from treecli.families.gbm.bagging import Bag, EvalSet, Patience, boost_bags
+from treecli.data.splits import Split, inner_splits
+from treecli.families.base import Fit, Training, warn_of_shift
+from treecli.families.gbm.bagging import Bag, EvalSet, boost_bags, make_stopping
 from treecli.families.gbm.booster import BoostedRounds
 from treecli.families.gbm.defaults import complete_parameters
 from treecli.families.gbm.linear import fit_linear
 from treecli.families.gbm.losses import LOSS, ScoredRows
 from treecli.families.gbm.model import BoostedTrees, assemble
 from treecli.families.gbm.objective import Objective, make_objective
-from treecli.families.linear.model import LinearPredictor
-from treecli.model.abilities import Fit, HeldOut, Training
+from treecli.model.curves import Curves
 from treecli.model.links import apply_link
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import UserError
 from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
 from treecli.trees.predict import predict
 
-PARTS = 12  # weights are whole parts: finer ones would fit noise
+ROUNDS_WITHOUT_HELD_OUT = 100  # where no row can be held out
+MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
+BLEND_PARTS = 12  # weights are whole parts: finer ones would fit noise
 BLOCK = 2048
 
 
+class BaggedBoosters(NamedTuple):
+    """The boosters of one kind of tree, one for each bag."""
+
+    parameters: Gbm
+    members: list[BoostedRounds]
+    weight: float = 1.0  # in the blend
+
+    @property
+    def rounds(self) -> int:
+        return len(self.members[0].measures)
+
+    def describe(self) -> str:
+        parameters = self.parameters
+        size = f"{parameters.max_leaves} leaves" if parameters.max_leaves else f"depth {parameters.max_depth}"
+        words = f"{self.rounds:,} {parameters.growth} rounds of {size} at rate {parameters.learning_rate:.2g}"
+        if len(self.members) > 1:
+            words += f" in {len(self.members)} bags"
+        return f"{words}, weight {self.weight:.2f}" if self.weight < 1 else words
+
+
+Blend = list[BaggedBoosters]
+
+
+def _scaled(grown: BoostedRounds, weight: float) -> BoostedRounds:
+    return grown._replace(trees=grown.trees._replace(tree_weights=np.full(len(grown.trees.depths), weight)))
+
+
+def _boost(data: Dataset, bags: list[Bag], objective: Objective, kind: Gbm, is_strict: bool = False) -> BaggedBoosters:
+    stopping = make_stopping(kind.early_stopping, is_strict) if kind.early_stopping else None
+    return BaggedBoosters(kind, boost_bags(data, bags, objective, kind, stopping))
+
+
 def blend_weights(held_out: list[ScoredRows], steps: list[Floats], objective: Objective) -> Floats:
-    """`steps[parameters][output, row]` add to the held-out rows' scores. From equal weights, move one part at a
-    time from one parameters to another while that lowers the loss."""
+    """`steps[kind][output, row]` add to the held-out rows' scores. From equal weights, move one part at a time
+    from one kind to another while that lowers the loss."""
     rows = ScoredRows(*(np.hstack(arrays) for arrays in zip(*held_out, strict=True)))
 
     def loss(parts: np.ndarray) -> float:
-        scores = rows.scores + sum(part / PARTS * step for part, step in zip(parts, steps, strict=True))
+        scores = rows.scores + sum(part / BLEND_PARTS * step for part, step in zip(parts, steps, strict=True))
         return float(objective.refresh(rows._replace(scores=np.ascontiguousarray(scores)), BLOCK)[:, LOSS].sum())
 
-    parts, moves = np.full(len(steps), PARTS // len(steps)), np.eye(len(steps), dtype=int)
+    parts, moves = np.full(len(steps), BLEND_PARTS // len(steps)), np.eye(len(steps), dtype=int)
     least = loss(parts)
     while True:
         nearby = [parts - away + to for away, to in permutations(moves, 2) if (parts >= away).all()]
@@ -50,59 +84,32 @@ def blend_weights(held_out: list[ScoredRows], steps: list[Floats], objective: Ob
         parts, least = nearby[np.argmin(losses)], min(losses)
 
 
-ROUNDS_WITHOUT_EVIDENCE = 100  # where no row can be held out
-MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
+def _weighed(blend: Blend, bags: list[Bag], objective: Objective) -> Blend:
+    """With the weights that predict the held-out rows best, and without the kinds that get none."""
+    if len(blend) == 1:
+        return blend
+    held_out = [(index, bag.held_out) for index, bag in enumerate(bags) if bag.held_out]
+    steps = [np.vstack([predict(kind.members[index].trees, rows.x) for index, rows in held_out]).T for kind in blend]
+    weights = blend_weights([objective.rows(rows) for _, rows in held_out], steps, objective)
+    return [kind._replace(weight=weight) for kind, weight in zip(blend, weights.tolist(), strict=True) if weight]
 
 
-class BaggedBoosters(NamedTuple):
-    """A parameters's boosters, one for each bag."""
-
-    parameters: Gbm
-    members: list[BoostedRounds]
-
-    @property
-    def rounds(self) -> int:
-        return len(self.members[0].measures)
-
-
-def _inner_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
-    """Each bag holds out a fifth of the rows, or a tenth where that is still plenty."""
-    folds = max(bags, 5 if len(data) < SMALL_TABLE else 10)
-    if data.time is not None:
-        return [make_holdout(data, 1 / folds, seed)]
-    return make_folds(data, min(folds, most_folds(data)), seed)[:bags]
-
-
-def _scaled(grown: BoostedRounds, weight: float) -> BoostedRounds:
-    return grown._replace(trees=grown.trees._replace(tree_weights=np.full(len(grown.trees.depths), weight)))
-
-
-def _boost(data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, is_strict: bool) -> BaggedBoosters:
-    patience = Patience(parameters.early_stopping, is_strict) if parameters.early_stopping else None
-    return BaggedBoosters(parameters, boost_bags(data, bags, objective, parameters, patience))
-
-
-def _held_out_curve(
-    boosted: list[BaggedBoosters], weights: Floats, bags: list[Bag], objective: Objective
-) -> tuple[Floats, Floats]:
-    """The blend's measures by round, and its last scores, on the rows that each bag held out."""
+def _held_out(
+    blend: Blend, bags: list[Bag], splits: list[Split], data: Dataset, objective: Objective
+) -> tuple[Curves, Predictions | None]:
+    """The blend's curves and predictions on the rows that each bag held out."""
     eval_sets = [EvalSet(bag.held_out, objective) for bag in bags if bag.held_out]
     sums = [
-        eval_set.follow(
-            [_scaled(each.members[index], weight).trees for each, weight in zip(boosted, weights, strict=True)]
-        )
+        eval_set.follow([_scaled(kind.members[index], kind.weight).trees for kind in blend])
         for index, eval_set in enumerate(eval_sets)
     ]
+    curves = objective.curves("valid", np.sum(sums, axis=0) / sum(eval_set.weight for eval_set in eval_sets))
     scores = np.hstack([eval_set.rows.scores for eval_set in eval_sets])
-    return np.sum(sums, axis=0) / sum(eval_set.weight for eval_set in eval_sets), scores
-
-
-def _weigh(boosted: list[BaggedBoosters], bags: list[Bag], objective: Objective) -> Floats:
-    if len(boosted) == 1:
-        return np.ones(1)
-    held_out = [(index, bag.held_out) for index, bag in enumerate(bags) if bag.held_out]
-    steps = [np.vstack([predict(each.members[index].trees, rows.x) for index, rows in held_out]).T for each in boosted]
-    return blend_weights([objective.rows(rows) for _, rows in held_out], steps, objective)
+    rows = np.concatenate([split.test for split in splits])
+    offset = None if data.offset is None else data.offset[rows]
+    predicted = np.full((len(data), task_of(data).outputs), np.nan)
+    predicted[rows] = apply_link(objective.loss.link, objective.model_scores(scores, offset))
+    return curves, Predictions.where_known("inner", data, predicted)
 
 
 def _training_curve(members: list[BoostedRounds]) -> Floats:
@@ -121,63 +128,84 @@ def _fitted(
     return predictor.predict(data.x, data.offset) if is_quick else None
 
 
-def _describe(bagged: BaggedBoosters, weight: float) -> str:
-    parameters, bags = bagged.parameters, len(bagged.members)
-    size = f"{parameters.max_leaves} leaves" if parameters.max_leaves else f"depth {parameters.max_depth}"
-    words = f"{bagged.rounds:,} {parameters.growth} rounds of {size} at rate {parameters.learning_rate:.2g}"
-    return words + f" in {bags} bags" * (bags > 1) + f", weight {weight:.2f}" * (weight < 1)
-
-
-def fit_trees(training: Training, objective: Objective, kinds: list[Gbm], stops_on_valid: bool) -> Fit:
-    data, seed, first = training.data, training.seed, kinds[0]
-    assert first.bags
-    whole = [Bag(None, training.valid if stops_on_valid else None, seed)]
-    splits: list[Split] = []
-    if first.bags > 1 or (first.early_stopping and not stops_on_valid):
-        if most_folds(data) > 1:
-            splits = _inner_splits(data, first.bags, derive_seed(seed, "bags"))
-        elif not stops_on_valid:
-            kinds = [replace(first, trees=min(first.trees or 1, ROUNDS_WITHOUT_EVIDENCE), early_stopping=0)]
-    bags = [
-        Bag(split.train, whole[0].held_out or data.take(split.test), derive_seed(seed, index))
-        for index, split in enumerate(splits)
-    ] or whole
-
-    boosted = [_boost(data, bags, objective, parameters, stops_on_valid) for parameters in kinds]
-    weights = _weigh(boosted, bags, objective)
-    boosted, weights = [each for each, weight in zip(boosted, weights, strict=True) if weight], weights[weights > 0]
-
-    log, held_out = {}, None
-    if splits and not stops_on_valid:
-        curve, scores = _held_out_curve(boosted, weights, bags, objective)
-        rows = np.concatenate([split.test for split in splits])
-        offset = None if data.offset is None else data.offset[rows]
-        predicted = np.full((len(data), max(data.schema.class_count, 1)), np.nan)
-        predicted[rows] = apply_link(objective.loss.link, objective.model_scores(scores, offset))
-        log, held_out = objective.curves("valid", curve), HeldOut("valid", predicted)
-    if len(splits) == 1:  # the held-out rows have told how far to go; now learn from them too
-        again = [replace(each.parameters, trees=each.rounds, early_stopping=0) for each in boosted]
-        boosted = [_boost(data, whole, objective, parameters, False) for parameters in again]
-
-    blend = list(zip(boosted, weights.tolist(), strict=True))
-    members = [_scaled(grown, weight / len(each.members)) for each, weight in blend for grown in each.members]
+def _finish(blend: Blend, training: Training, objective: Objective) -> Fit:
+    """One ensemble of all the boosters' trees."""
+    data = training.data
+    members = [_scaled(grown, kind.weight / len(kind.members)) for kind in blend for grown in kind.members]
+    curves = objective.curves("train", _training_curve(members))
     if training.valid:
         eval_set = EvalSet(training.valid, objective)
-        log = objective.curves("valid", eval_set.follow([grown.trees for grown in members]) / eval_set.weight)
-    predictor = assemble(members, objective, data.schema, [_describe(*part) for part in blend])
-    remark = "\n  ".join(["Held-out rows chose:", *predictor.members]) if first.early_stopping else ""
-    log = objective.curves("train", _training_curve(members)) | log
-    fitted = None if training.is_inner else _fitted(predictor, members, data, objective)
-    return Fit(predictor, log, fitted, held_out, remark)
+        curves += objective.curves("valid", eval_set.follow([grown.trees for grown in members]) / eval_set.weight)
+    predictor = assemble(members, objective, data.schema, [kind.describe() for kind in blend])
+    return Fit(predictor, curves, _fitted(predictor, members, data, objective) if training.measures_itself else None)
 
 
-PREDICTOR = BoostedTrees | LinearPredictor
+def _bag_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
+    """Each bag holds out a fifth of the rows, or a tenth where that is still plenty."""
+    folds = max(bags, 5 if len(data) < SMALL_TABLE else 10)
+    return inner_splits(data, folds, derive_seed(seed, "bags"), latest_only=True)[:bags]
+
+
+def _fit_with_bags(training: Training, objective: Objective, kinds: list[Gbm], splits: list[Split]) -> Fit:
+    """Each bag holds out rows of its own, which say when to stop and how to blend."""
+    data, seed = training.data, training.seed
+    bags = [Bag(split.train, data.take(split.test), derive_seed(seed, index)) for index, split in enumerate(splits)]
+    blend = _weighed([_boost(data, bags, objective, kind) for kind in kinds], bags, objective)
+    curves, held_out = _held_out(blend, bags, splits, data, objective)
+    if len(splits) == 1:
+        blend = _repeat_on_all_rows(blend, training, objective)
+    fit = _finish(blend, training, objective)
+    return dataclasses.replace(fit, curves=fit.curves if training.valid else fit.curves + curves, held_out=held_out)
+
+
+def _repeat_on_all_rows(blend: Blend, training: Training, objective: Objective) -> Blend:
+    """A lone bag's held-out rows have told how far to go; now learn from them too."""
+    whole, repeated = [Bag(None, None, training.seed)], []
+    for kind in blend:
+        settled = replace(kind.parameters, trees=kind.rounds, early_stopping=0)
+        repeated.append(_boost(training.data, whole, objective, settled)._replace(weight=kind.weight))
+    return repeated
+
+
+def _fit_against_valid(training: Training, objective: Objective, kinds: list[Gbm]) -> Fit:
+    """The validation rows say when to stop and how to blend."""
+    data, seed, count = training.data, training.seed, kinds[0].bags or 1
+    splits = _bag_splits(data, count, seed) if count > 1 else []
+    bags = [Bag(split.train, training.valid, derive_seed(seed, index)) for index, split in enumerate(splits)]
+    bags = bags or [Bag(None, training.valid, seed)]
+    blend = _weighed([_boost(data, bags, objective, kind, is_strict=True) for kind in kinds], bags, objective)
+    return _finish(_repeat_on_all_rows(blend, training, objective) if len(splits) == 1 else blend, training, objective)
+
+
+def _fit_plain(training: Training, objective: Objective, parameters: Gbm) -> Fit:
+    """A set number of rounds on all the rows."""
+    return _finish(
+        [_boost(training.data, [Bag(None, None, training.seed)], objective, parameters)], training, objective
+    )
+
+
+def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit:
+    kinds = complete_parameters(training.data, parameters)
+    first = kinds[0]
+    assert first.bags and first.trees
+    if parameters.early_stopping and training.valid and training.may_stop_on_valid:
+        warn("Early stopping chooses the round on the validation rows, so their error is a little optimistic.")
+        fit = _fit_against_valid(training, objective, kinds)
+    elif first.bags == 1 and not first.early_stopping:
+        fit = _fit_plain(training, objective, first)
+    elif splits := _bag_splits(training.data, first.bags, training.seed):
+        fit = _fit_with_bags(training, objective, kinds, splits)
+    else:
+        few = replace(first, trees=min(first.trees, ROUNDS_WITHOUT_HELD_OUT), early_stopping=0)
+        return _fit_plain(training, objective, few)
+    if not first.early_stopping:
+        return fit
+    assert isinstance(fit.predictor, BoostedTrees)
+    return dataclasses.replace(fit, remark="\n  ".join(["Held-out rows chose:", *fit.predictor.members]))
 
 
 def _class_weights(data: Dataset, asked: str | dict[str, float]) -> Floats:
     classes = data.schema.target.classes
-    if not classes:
-        raise UserError("class_weight has no effect in regression. Use --weight.")
     if isinstance(asked, str):
         totals = np.bincount(data.y.astype(np.int64), data.weight, len(classes))
         return totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
@@ -201,17 +229,11 @@ def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:
 
 def fit(training: Training, parameters: Gbm) -> Fit:
     data = _reweighted(training.data, parameters)
-    objective = make_objective(data, parameters)
-    stops_on_valid = bool(parameters.early_stopping and training.valid and training.may_stop_on_valid)
-    if stops_on_valid:
-        warn("Early stopping chooses the round on the validation rows, so their error is a little optimistic.")
-    if parameters.booster == "linear":
-        result = fit_linear(training._replace(data=data), objective, parameters)
-    else:
-        result = fit_trees(
-            training._replace(data=data), objective, complete_parameters(data, parameters), stops_on_valid
-        )
-    if parameters.class_weight:
+    fit_booster = fit_linear if parameters.booster == "linear" else _fit_trees
+    result = fit_booster(training._replace(data=data), make_objective(data, parameters), parameters)
+    if result.held_out:  # errors are measured by the user's own weights
+        result = dataclasses.replace(result, held_out=dataclasses.replace(result.held_out, table=training.data))
+    if parameters.class_weight and training.measures_itself:
         fitted = result.predictor.predict(data.x, data.offset) if result.fitted is None else result.fitted
-        warn_of_shift("Weighting the classes", training.data, fitted)
+        warn_of_shift("Weighting the classes", Predictions("train", training.data, fitted))
     return result

@@ -1,4 +1,4 @@
-"""Summing gradients by bin: where boosting spends most of its time."""
+"""Gradients in fixed point, and their sums by bin: where boosting spends most of its time."""
 
 import numpy as np
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
+from treecli.families.base import Fit, Training
 from treecli.families.gbm.losses import LOSS, MEASURES, ScoredRows
 from treecli.families.gbm.objective import Objective
 from treecli.families.linear.design import Design
 from treecli.families.linear.fit import as_predictor, centre_terms
 from treecli.families.linear.model import LinearPredictor
-from treecli.model.abilities import Fit, Training
 from treecli.runtime.arrays import Floats
 from treecli.runtime.progress import task
 
@@ -83,5 +83,7 @@ def fit_linear(training: Training, objective: Objective, parameters: Gbm) -> Fit
             if not parameters.trees and abs(train[-2][LOSS] - train[-1][LOSS]) <= CONVERGED * abs(train[-1][LOSS]):
                 break
     centre_terms(predictor := so_far(), data)
-    log = objective.curves("train", np.array(train[1:])) | (objective.curves("valid", np.array(valid)) if valid else {})
-    return Fit(predictor, log, predictor.predict(data.x, data.offset))
+    curves = objective.curves("train", np.array(train[1:]))
+    if valid:
+        curves += objective.curves("valid", np.array(valid))
+    return Fit(predictor, curves, predictor.predict(data.x, data.offset))

@@ -8,6 +8,7 @@ from treecli.runtime.arrays import Floats
 from treecli.runtime.jit import helper, inline, kernel, reordering
 from treecli.runtime.jit.elementary import bits_of, exp, from_bits, log
 
+KINDS = ("squared", "huber", "quantile", "tweedie", "logistic", "softmax")  # as the table of losses names them
 SQUARED, HUBER, QUANTILE, TWEEDIE, LOGISTIC, SOFTMAX = range(6)
 WORST_LOG_LOSS = 34.538776394910684  # of the least probability that the metrics count
 LARGEST_LOG_MEAN = 200.0

@@ -9,12 +9,13 @@ from treecli.families.gbm.booster import BoostedRounds
 from treecli.families.gbm.objective import Objective
 from treecli.model.abilities import TreePredictor
 from treecli.runtime.arrays import Floats
-from treecli.trees.checks import require_finite
+from treecli.runtime.records import require_finite, stored
 from treecli.trees.ensemble import concatenate, leaf_mask
 
 MEASURES = ("gain", "cover", "frequency")
 
 
+@stored("gbm", "link trees shares members")
 @dataclass(frozen=True, eq=False)
 class BoostedTrees(TreePredictor):
     shares: Floats  # [measure, column]

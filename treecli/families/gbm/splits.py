@@ -1,4 +1,4 @@
-"""Carrying out a split: the side that each bin takes, and the rows that follow it."""
+"""Finding the best split for one node, or for a level of an oblivious tree, and carrying it out."""
 
 import numpy as np
 

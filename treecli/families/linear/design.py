@@ -6,10 +6,12 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.records import stored
 
 FARTHEST = 1e50  # standard deviations; keeps scores finite
 
 
+@stored("linear_scaling", "centre spread lowest highest")
 class Scaling(NamedTuple):
     """How numbers enter the model, a value a column; those of categories are not used."""
 

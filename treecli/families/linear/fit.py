@@ -3,17 +3,16 @@
 import numpy as np
 
 from treecli.config.families.linear import Linear
+from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
+from treecli.families.base import Fit, Training
 from treecli.families.linear.design import Design, describe, level_codes
 from treecli.families.linear.model import LinearPredictor
 from treecli.families.linear.solver import PenalisedLikelihood, solve
-from treecli.model.abilities import Fit, Training
-from treecli.model.links import Link
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, starts_of
-from treecli.runtime.errors import UserError
 from treecli.runtime.limits import require_memory
 
-PREDICTOR = LinearPredictor
 WORKING_COPIES = 10  # of the scores and of the coefficients, in the solver
 
 
@@ -21,7 +20,7 @@ def _coefficients(data: Dataset, design: Design, link: Link, weight: Floats, l2:
     penalty = np.where(np.arange(design.size) > 0, l2, 0.0)
     offset = data.offset_or_zeros()
     if link != "identity":
-        classes = np.arange(link == "logit", data.schema.class_count)
+        classes = np.array(task_of(data).telling_outputs)
         return solve(PenalisedLikelihood(design, link, (data.y == classes[:, None]) * 1.0, weight, offset, penalty))
     # Ridge regression does not depend on the target's origin or unit, but rounding does.
     centre, spread, *_ = describe(data.y - offset, weight)
@@ -58,12 +57,10 @@ def centre_terms(predictor: LinearPredictor, data: Dataset) -> None:
 
 
 def fit(training: Training, parameters: Linear) -> Fit:
-    data, classes = training.data, training.data.schema.class_count
-    if classes > 2 and data.offset is not None:
-        raise UserError("An offset needs a numeric target or two classes. Leave out --offset.")
-    cells = max(classes, 1) * (len(data) + data.schema.level_counts.sum() + len(data.x))
+    data, task = training.data, task_of(training.data)
+    cells = task.outputs * (len(data) + data.schema.level_counts.sum() + len(data.x))
     require_memory(8.0 * WORKING_COPIES * cells, "A linear model of so many classes", "Merge rare classes.")
-    link: Link = "identity" if not classes else "logit" if classes == 2 else "softmax"
+    link = task.default_loss.link
     weight = data.weight / data.weight.mean()
     design = Design(data, weight)
     predictor = as_predictor(data, design, link, _coefficients(data, design, link, weight, parameters.l2))

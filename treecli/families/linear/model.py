@@ -8,13 +8,14 @@ import pandas as pd
 from treecli.data.schema import Schema
 from treecli.families.linear.design import Scaling, level_codes
 from treecli.model.abilities import Predictor
-from treecli.model.links import score_count
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
-from treecli.trees.checks import require, require_finite, require_starts
+from treecli.runtime.records import require, require_finite, require_starts, stored
 
 KINDS = {"identity": "linear", "log": "log-linear", "logit": "logistic", "softmax": "multinomial"}
 
 
+@stored("linear", "link intercept scaling slopes effects effect_starts level_counts mean_sizes")
 @dataclass(frozen=True, eq=False)
 class LinearPredictor(Predictor):
     """An intercept and a term a column, each with a mean of zero over the training rows."""
@@ -79,7 +80,7 @@ class LinearPredictor(Predictor):
         return {"terms": table.join(pd.DataFrame(np.array([intercept, *rows]), columns=headers))}
 
     def check(self, schema: Schema) -> None:
-        columns, outputs = len(schema.columns), score_count(self.link, schema.class_count)
+        columns, outputs = len(schema.columns), task_of(schema).score_count(self.link)
         require(outputs and self.link in KINDS, "the outputs")
         require(np.array_equal(self.level_counts, schema.level_counts), "the levels")
         require_starts(self.effect_starts, len(self.effects), "the effects")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecli.config.losses import Link
 from treecli.families.linear.design import Design
-from treecli.model.links import Link
 from treecli.runtime.arrays import Floats
 from treecli.runtime.parallel import checkpoint
 from treecli.runtime.progress import task

@@ -6,11 +6,12 @@ from itertools import product
 
 import numpy as np
 
+from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.grid import Grid
 from treecli.inspection.dependence.walk import MOST_POINTS, NO_COLUMN, GridPlan, Queues, add_steps, make_plan
 from treecli.model.abilities import Posterior, Predictor, TreePredictor
-from treecli.model.links import Link, apply_link
+from treecli.model.links import apply_link
 from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.parallel import checkpoint
@@ -140,7 +141,7 @@ def _curves_of_draws(predictor: Posterior, link: Link, grids: Sequence[Grid]) ->
             means.append(draws.mean(axis=1))
             sums.append(np.einsum("r,rd->d", rows.weight, rows.schema.target.untransform(draws)))
         mean = np.column_stack(means)
-        return np.stack([1 - mean, mean] if rows.schema.class_count else [mean], axis=2), np.array(sums)
+        return np.stack([1 - mean, mean] if link != "identity" else [mean], axis=2), np.array(sums)
 
     return curves
 

@@ -12,6 +12,7 @@ from treecli.data.schema import Target
 from treecli.inspection.dependence.grid import Grid
 from treecli.inspection.dependence.partial import Dependence
 from treecli.inspection.naming import free_names
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
 
 BAND_LEVEL = 0.9
@@ -48,15 +49,13 @@ class Effect:
     @property
     def scale(self) -> str:
         """What the curves measure."""
-        name = self.target.name + (f" ({self.target.unit})" if self.target.unit else "")
-        what = f"probability of each {name}" if self.target.classes else f"predicted {name}"
+        what = task_of(self.target).prediction_words
         return f"change in mean {what}" if self.is_centred else f"mean {what}"
 
     @property
     def outputs(self) -> list[int]:
         """Those worth drawing: of two classes, the positive one."""
-        count = self.first.mean.shape[1]
-        return [1] if count == 2 else list(range(count))
+        return task_of(self.target).telling_outputs
 
     @cached_property
     def counts(self) -> Ints:
@@ -77,7 +76,7 @@ class Effect:
     def _frame(self, before: dict[str, Any], predicted: Floats, after: dict[str, Any]) -> pd.DataFrame:
         """For `predicted[curve, point, output]`; `before` has a value a curve, and `after` one a point."""
         curves, points, outputs = predicted.shape
-        headers = [f"p_{name}" for name in self.target.classes] or ["prediction"]
+        headers = task_of(self.target).output_names
         results = dict(zip(headers, predicted.reshape(-1, outputs).T, strict=True)) | after
         places = np.tile(np.indices([len(grid.values) for grid in self.grids]).reshape(-1, points), curves)
         names = free_names(self.names, [*before, *results], " (value)")

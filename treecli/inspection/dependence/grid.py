@@ -10,6 +10,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.schema import Column
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note
 
 POINTS = 50
@@ -65,7 +66,10 @@ def _numbers(values: Floats, size: int, tail: float) -> Floats:
 def _levels(values: Floats, column: Column, size: int) -> Floats:
     counts = np.bincount(values.astype(np.int64), minlength=len(column.levels))
     if len(counts) > size:
-        note(f"Using the {size:,} commonest of the {len(counts):,} levels of {column.name!r}; --grid changes that.")
+        note(
+            f"Using the {size:,} commonest of the {len(counts):,} levels of {column.name!r}; "
+            f"{option('grid')} changes that."
+        )
     return np.sort(np.argsort(-counts, kind="stable")[:size]).astype(np.float64)
 
 
@@ -76,7 +80,7 @@ def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TA
     if column.levels:
         return Grid(position, column, _levels(values, column, size))
     if not len(values):
-        raise UserError(f"{column.name!r} has no values in these rows. Give some with --values.")
+        raise UserError(f"{column.name!r} has no values in these rows. Give some with {option('values')}.")
     return Grid(position, column, _numbers(values, size, tail))
 
 
@@ -84,5 +88,5 @@ def given_grid(position: int, column: Column, values: Sequence[Any]) -> Grid:
     """A user's own values, in their order. None or an empty text is a blank."""
     encoded = np.array([column.parse("" if pd.isna(value) else str(value)) for value in values])
     if not len(encoded) or np.isinf(on_scale(encoded)).any():
-        raise UserError(f"--values takes one or more finite values of {column.name!r}, such as --values 1,2,3.")
+        raise UserError(f"{option('values')} takes one or more finite values of {column.name!r}, such as 1, 2 and 3.")
     return Grid(position, column, pd.unique(encoded))

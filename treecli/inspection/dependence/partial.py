@@ -1,4 +1,4 @@
-"""Averaging rows' curves."""
+"""Averaging rows' curves, and grouping them by their shape with k-means."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,10 @@ from treecli.data.schema import Target
 from treecli.inspection.dependence.curves import make_curves
 from treecli.inspection.dependence.grid import Grid
 from treecli.model.abilities import Posterior, Predictor
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 from treecli.runtime.parallel import checkpoint, run_blocks
 from treecli.runtime.progress import task
 from treecli.runtime.random import generator
@@ -98,18 +100,19 @@ class Dependence:
 def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> Dependence:
     """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
     target, total = data.schema.target, data.weight.sum()
-    shape = (prod(len(grid.values) for grid in grids), max(len(target.classes), 1))
+    shape = (prod(len(grid.values) for grid in grids), task_of(target).outputs)
     most = DRAW_BLOCK_ROWS if isinstance(predictor, Posterior) else MOST_BLOCK_ROWS
     size = int(np.clip(BLOCK_VALUES // prod(shape), 16, most))
     held = len(data) * (ICE_COPIES if ice else 1 / size) + ICE_COPIES * size
-    require_memory(8 * held * prod(shape), "This partial dependence", "Use a smaller --grid or fewer --rows.")
+    require_memory(
+        8 * held * prod(shape), "This partial dependence", f"Use a smaller {option('grid')} or fewer {option('rows')}."
+    )
     curves, kept = make_curves(predictor, grids), np.empty((len(data), *shape)) if ice else None
 
     def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
         rows = data.take(np.arange(start, stop))
         predicted, draws = curves(rows)
-        # Running sums may leave a probability a rounding error out of range.
-        predicted = predicted.clip(0, 1) if target.classes else target.untransform(predicted)
+        predicted = task_of(target).in_own_units(predicted)
         if kept is not None:
             kept[start:stop] = predicted
         advance(stop - start)

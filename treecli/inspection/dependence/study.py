@@ -15,6 +15,7 @@ from treecli.inspection.dependence.partial import Dependence, cluster_curves, pa
 from treecli.inspection.importance import direct_measure
 from treecli.model.abilities import Posterior, Predictor, TreePredictor
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 from treecli.trees.ensemble import Ensemble, leaf_mask
 
@@ -49,17 +50,25 @@ class EffectOptions:
 
     def check(self, columns: int, models: int) -> None:
         if self.grid is not None and not 2 <= self.grid <= MOST_POINTS:
-            raise UserError(f"--grid is a number of points, from 2 to {MOST_POINTS:,}, not {self.grid}.")
+            raise UserError(f"{option('grid')} is a number of points, from 2 to {MOST_POINTS:,}, not {self.grid}.")
         if self.clusters is not None and not 2 <= self.clusters <= MOST_CLUSTERS:
-            raise UserError(f"--clusters must be from 2 to {MOST_CLUSTERS}, not {self.clusters}.")
+            raise UserError(f"{option('clusters')} must be from 2 to {MOST_CLUSTERS}, not {self.clusters}.")
         if self.interval is not None and not 0 < self.interval < 1:
-            raise UserError(f"--interval is a share between 0 and 1, such as 0.9, not {self.interval}.")
+            raise UserError(f"{option('interval')} is a share between 0 and 1, such as 0.9, not {self.interval}.")
         if len(self.values) > columns:
-            raise UserError("Give --values at most once for each -f COLUMN, in the same order.")
+            raise UserError(
+                f"Give {option('values')} at most once for each column of {option('feature')}, in the same order."
+            )
         if (self.ice or self.clusters) and (columns > 1 or models > 1):
-            raise UserError("--ice and --clusters draw one column of one model. Drop --versus, or the second -f.")
+            raise UserError(
+                f"{option('ice')} and {option('clusters')} draw one column of one model. "
+                f"Drop {option('versus')}, or the second column."
+            )
         if self.points and self.center:
-            raise UserError("--points lays the data under the curve, and --center moves the curve off it. Use one.")
+            raise UserError(
+                f"{option('points')} lays the data under the curve, "
+                f"and {option('center')} moves the curve off it. Use one."
+            )
 
 
 def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int]:
@@ -105,7 +114,9 @@ def _grid_for(other: Subject, grid: Grid) -> Grid:
 def _other_dependence(other: Subject, first: Dependence) -> Dependence:
     mine, theirs = first.target, other.rows.schema.target
     if mine.name != theirs.name or set(mine.classes) != set(theirs.classes):
-        raise UserError(f"--versus needs models of the same target and classes; the model {other.name} differs.")
+        raise UserError(
+            f"{option('versus')} needs models of the same target and classes; the model {other.name} differs."
+        )
     found = partial_dependence(other.predictor, other.rows, [_grid_for(other, grid) for grid in first.grids])
     if mine.classes == theirs.classes:
         return found
@@ -116,7 +127,9 @@ def _other_dependence(other: Subject, first: Dependence) -> Dependence:
 
 
 def _at_cuts(trees: Ensemble, grid: Grid, has_blanks: bool) -> Grid:
-    splits = [trees.nodes[~leaf_mask(trees.nodes)], *[trees.surrogates] * has_blanks]
+    splits = [trees.nodes[~leaf_mask(trees.nodes)]]
+    if has_blanks:
+        splits.append(trees.surrogates)
     cuts = np.unique(np.concatenate([each["threshold"][each["feature"] == grid.position] for each in splits]))
     low, high = grid.values.min(), grid.values.max()
     return grid._replace(values=np.r_[low, cuts[(cuts > low) & (cuts <= high)], high])
@@ -147,7 +160,9 @@ def study(subjects: Sequence[Subject], positions: Sequence[int], request: Effect
     """The effect of one or two of the first subject's columns."""
     request.check(len(positions), len(subjects))
     if request.interval and (len(positions) > 1 or not any(isinstance(each.predictor, Posterior) for each in subjects)):
-        raise UserError("--interval sets the credible band of one column's curve, which needs posterior draws: bart.")
+        raise UserError(
+            f"{option('interval')} sets the credible band of one column's curve, which needs posterior draws: bart."
+        )
     subject, *others = subjects
     grids = _grids(subject.rows, positions, request)
     first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))

@@ -1,4 +1,4 @@
-"""Explained rows: their table, and a bounded sample of them for pictures."""
+"""Contributions for any predictor, by the way that suits its abilities; their table, and a sample for pictures."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +9,8 @@ import pandas as pd
 from treecli.data.schema import Schema
 from treecli.inspection.naming import free_names
 from treecli.model.abilities import Additive, Predictor, TreePredictor
-from treecli.model.links import score_count
 from treecli.model.model import beside_kept
+from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.random import generator
 
@@ -43,19 +43,6 @@ class Contributions:
         return values
 
 
-def scale_name(predictor: Predictor, schema: Schema) -> str:
-    """What the predictor's additive scale measures."""
-    target = schema.target
-    if not target.classes:
-        name = f"{target.transform}({target.name})" if target.transform else target.name
-        return f"log(mean {name})" if predictor.link == "log" else name
-    words = {"identity": "probability", "logit": "log-odds", "probit": "probit score", "softmax": "softmax score"}
-    event = f"{target.name} = {target.classes[1]}" if len(target.classes) == 2 else f"each {target.name}"
-    return (
-        f"{'log-odds' if (predictor.link, len(target.classes)) == ('softmax', 2) else words[predictor.link]} of {event}"
-    )
-
-
 def _split_scores(predictor: Predictor, schema: Schema, x: Floats, samples: int) -> tuple[str, Floats, Floats]:
     """The method's name, the base and the values. Kernels are imported only where they are needed."""
     if isinstance(predictor, Additive):
@@ -68,7 +55,7 @@ def _split_scores(predictor: Predictor, schema: Schema, x: Floats, samples: int)
         return "sampled Shapley values", *median_shap(predictor.trees, x, samples)
     from treecli.inspection.shap.tree_shap import mean_scores, tree_shap
 
-    outputs = np.arange(score_count(predictor.link, schema.class_count))
+    outputs = np.arange(task_of(schema).score_count(predictor.link))
     if predictor.link == "identity" and len(outputs) == 2:
         outputs = outputs[1:]  # the other class's are their negatives
     return "TreeSHAP", mean_scores(predictor.trees)[outputs], tree_shap(predictor.trees, x, outputs)
@@ -79,13 +66,13 @@ def contributions(
 ) -> Contributions:
     """Explain the rows `x[column, row]`. `samples` matters only where trees do not add up."""
     method, base, values = _split_scores(predictor, schema, x, samples)
-    if schema.class_count == 2 == values.shape[2]:
+    if values.shape[2] == 2:  # of two classes, one contrast says all
         contrast = np.array([[-1.0 if predictor.link == "softmax" else 0.0], [1.0]])
         base, values = base @ contrast, values @ contrast
     columns = predictor.term_columns() if isinstance(predictor, Additive) else [(at,) for at in range(len(x))]
     found = Contributions(
         method=method,
-        scale=scale_name(predictor, schema),
+        scale=task_of(schema).score_words(predictor.link),
         classes=schema.target.classes if values.shape[2] > 1 else (),
         names=tuple(" & ".join(schema.columns[column].name for column in term) for term in columns),
         columns=tuple(columns),

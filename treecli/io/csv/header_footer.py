@@ -11,6 +11,7 @@ from treecli.io.reader import Header, RawTable
 from treecli.io.values.notation import MISSING_WORDS, Notation
 from treecli.io.values.numbers import read_number, read_numbers
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|suma|somme|gesamt|average|avg|mean|all|合计|合計|итого)\W*",
@@ -39,7 +40,7 @@ def refuse_units_row(layout: Layout, header: Header, columns: Sequence[int], not
     if len(units) > 1:  # one word alone is left to the check of its column
         raise UserError(
             f"{header.label}, line {first.line} looks like a row of units, with {quoted(first.cells[units[0]])} "
-            f"under {header.names[units[0]]!r}. Give --units-row to skip it."
+            f"under {header.names[units[0]]!r}. Give {option('units_row', True)} to skip it."
         )
 
 
@@ -78,5 +79,5 @@ def refuse_totals_row(table: RawTable, last_row: list[str], notation: Notation) 
     if (is_labelled and (sums or has_gaps)) or sums > 1 or (sums and has_gaps):
         raise UserError(
             f"{table.places.of(-1)} looks like a row of totals. "
-            "Give --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
+            f"Give {option('skip_footer', 1)} to leave it out, or {option('skip_footer', 0)} if it is data."
         )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from treecli.config.schema import Reading
 from treecli.data.names import NameIndex, tidy
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 MAX_LINE_BYTES = 16 << 20
 SAMPLE_ROWS = 200
@@ -99,7 +100,7 @@ def _fitness(sample: list[Record]) -> float:
 def _given_separator(text: str) -> str:
     sep = NAMED_SEPARATORS.get(text.casefold(), text)
     if len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
-        raise UserError(f"--sep takes one plain character, 'tab' or 'space', not {text!r}.")
+        raise UserError(f"{option('sep')} takes one plain character, 'tab' or 'space', not {text!r}.")
     return sep
 
 

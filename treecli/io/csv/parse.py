@@ -25,6 +25,7 @@ from treecli.io.sources import not_utf8
 from treecli.io.values.notation import Notation
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
 from treecli.runtime.errors import UserError, counted
+from treecli.runtime.naming import option
 
 PROMISING = re.compile(r"\s*([+-]?([\d.,]*([eE][+-]?\d+)?|inf|nan)|na|n/a|null|none|\?)\s*", re.IGNORECASE)
 ZERO, NINE, SPACE, POINT, COMMA = b"09 .,"
@@ -172,12 +173,16 @@ class Parser:
             return True
         if self.ragged == "skip":
             return False
-        way_out = "Put cells that hold the separator in quotes" if is_long else "Give --ragged pad to add blanks"
+        way_out = (
+            "Put cells that hold the separator in quotes"
+            if is_long
+            else f"Give {option('ragged', 'pad')} to add blanks"
+        )
         if block.is_last and (left := block.first_line + block.line_count - line) <= 10 and len(cells) < 3:
-            way_out = f"Give --skip-footer N if the last {'line is' if left == 1 else 'lines are'} not data"
+            way_out = f"Give {option('skip_footer')} if the last {'line is' if left == 1 else 'lines are'} not data"
         raise UserError(
             f"{self.label}, line {line}: the line has {counted(len(cells), 'cell')} and the table "
-            f"{counted(self.width, 'column')}. {way_out}, or give --ragged skip to leave such lines out."
+            f"{counted(self.width, 'column')}. {way_out}, or give {option('ragged', 'skip')} to leave such lines out."
         )
 
 

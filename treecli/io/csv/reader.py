@@ -22,6 +22,7 @@ from treecli.io.values.notation import Notation
 from treecli.io.values.numbers import decimal_shown_by
 from treecli.runtime.errors import UserError, counted, listing
 from treecli.runtime.limits import require_memory
+from treecli.runtime.naming import option
 from treecli.runtime.parallel import checkpoint, run_together, thread_count
 from treecli.runtime.progress import warn
 
@@ -73,15 +74,21 @@ def _header(layout: Layout, label: str, reading: Reading) -> Header:
         header = make_header(label, [str(number + 1) for number in range(len(layout.names))], False)
         hint = "It has no header, so its columns are named 1, 2, 3, …"
         if not reading.no_header:
-            hint += f" If line {layout.skipped_lines + 1} is a header, give --skip-rows {layout.skipped_lines}."
+            hint += (
+                f" If line {layout.skipped_lines + 1} is a header, give {option('skip_rows', layout.skipped_lines)}."
+            )
         return header._replace(is_headless=True, hint=hint)
     header = make_header(label, layout.names, reading.number_duplicates)
     if len(layout.names) == 1:
-        return header._replace(hint="It was read as one column; --sep names the separator.")
+        return header._replace(hint=f"It was read as one column; {option('sep')} names the separator.")
     if any(map(VALUE.fullmatch, layout.names[:100])):
-        return header._replace(hint=f"If line {layout.header_line} is data and not a header, give --no-header.")
+        return header._replace(
+            hint=f"If line {layout.header_line} is data and not a header, give {option('no_header', True)}."
+        )
     if layout.header_line > 1:
-        return header._replace(hint=f"Line {layout.header_line} was taken as the header; --skip-rows moves it.")
+        return header._replace(
+            hint=f"Line {layout.header_line} was taken as the header; {option('skip_rows')} moves it."
+        )
     return header
 
 
@@ -152,7 +159,7 @@ class TextReader:
         parsed = self._parser.parse(block, may_be_numbers)
         if not request.streaming:
             size = 8 * len(request.columns) * (block.first_line + len(parsed.lines))
-            require_memory(size, f"Holding {self.header.label}", "Use fewer rows, or fewer --features.")
+            require_memory(size, f"Holding {self.header.label}", f"Use fewer rows, or fewer {option('features')}.")
         parts = {position: self._part(parsed, position, request) for position in request.columns}
         kept = Parsed(
             [parsed.columns[at] for at in request.keep], parsed.lines, parsed.empty_lines, parsed.ragged_lines

@@ -18,6 +18,7 @@ from treecli.io.values.notation import Notation
 from treecli.io.values.numbers import ParseAttempt, gaps
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 MONTH_NAMES = "january february march april may june july august september october november december"
@@ -150,7 +151,7 @@ def note_date_order(text: Text, notation: Notation) -> None:
                 problem = (
                     f"{quoted(word)} is not in the order {notation.assumed_order}, in which earlier rows were read."
                 )
-                raise text.error(row, f"{problem} Give --date-order {best[0]}.")
+                raise text.error(row, f"{problem} Give {option('date_order', best[0])}.")
 
 
 def _choose_order(text: Text, readings: dict[DateOrder, Floats], notation: Notation) -> DateOrder | UserError:
@@ -166,7 +167,7 @@ def _choose_order(text: Text, readings: dict[DateOrder, Floats], notation: Notat
         return notation.trained_order
     row, word = text.first(differs)
     dates = " or ".join(Column("", "date").spell(value) for value in values[:, text.codes[row]])
-    options = " or ".join(f"--date-order {order}" for order in best)
+    options = " or ".join(f"{option('date_order', order)}" for order in best)
     return text.error(row, f"{quoted(word)} could be {dates}. Give {options}.")
 
 

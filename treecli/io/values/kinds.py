@@ -14,6 +14,7 @@ from treecli.io.values.dates import read_date, read_dates, read_time, read_times
 from treecli.io.values.notation import Notation
 from treecli.io.values.numbers import ParseAttempt, gaps, read_number, read_numbers
 from treecli.runtime.arrays import Floats
+from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 
 SHORTEST_WORD = 3  # in shorter labels case may carry meaning, as in the genotypes AA and Aa
@@ -125,6 +126,6 @@ def read_values(text: Text, notation: Notation, way_out: str) -> ParseAttempt | 
         row, word = text.first(nearest.unread)
         warn(
             f"{text.name!r} is read as labels, not {nearest.kind}s, because of {quoted(word)} ({text.places.of(row)}). "
-            f"If that stands for no value, give --missing {quoted(word)}."
+            f"If that stands for no value, give {option('missing', quoted=quoted(word))}."
         )
     return None

@@ -16,6 +16,7 @@ from treecli.io.cells import Numbers, Text, quoted
 from treecli.io.values.notation import MISSING_WORDS, Notation
 from treecli.runtime.arrays import Bools, Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
 
 
 class ParseAttempt(NamedTuple):
@@ -35,7 +36,7 @@ class ParseAttempt(NamedTuple):
         row, word = self.text.first(strange if strange.any() else self.unread)
         like = f" like {quoted(self.text.first(is_read)[1])}" if (is_read := ~np.isnan(self.values)).any() else ""
         wanted = f"a {self.kind}" + (f" in {self.unit}" if self.unit else "") + like
-        mend = f"Mend it, or give --missing {quoted(word)} if it stands for no value"
+        mend = f"Mend it, or give {option('missing', quoted=quoted(word))} if it stands for no value"
         if not strange.any():
             mend = "Write the whole column one way" if like else "Write the column as it was in training"
         return self.text.error(row, f"{quoted(word)} is not {wanted}. {mend}{way_out}.")
@@ -126,7 +127,9 @@ def _choose_mark(text: Text, differs: Bools, notation: Notation) -> DecimalMark 
         return notation.trained_decimal
     readings = [f"{value:.15g}" for value in read_number(word)[:2]]
     return text.error(
-        row, f"{quoted(word)} could be {readings[0]} or {readings[1]}. Give --decimal . or --decimal , to say which."
+        row,
+        f"{quoted(word)} could be {readings[0]} or {readings[1]}. "
+        f"Give {option('decimal', '.')} or {option('decimal', ',')} to say which.",
     )
 
 

@@ -4,12 +4,13 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from treecli.config.losses import Link
+from treecli.data.binning import Axis
 from treecli.data.schema import Schema
 from treecli.families.linear.design import Scaling
 from treecli.model.abilities import Posterior, TreePredictor
-from treecli.model.links import Link
 from treecli.model.model import Model
-from treecli.model.terms import Axis, Tabulated
+from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.trees.ensemble import NODE, SURROGATE, Ensemble

@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
+from treecli.data.binning import Axis
 from treecli.data.schema import Column, Schema
-from treecli.model.terms import Axis
 from treecli.output.export.formula import Formula, require_size
 from treecli.output.export.spellings import PADDING, level_spellings, replacements
 from treecli.trees.ensemble import AS_MISSING, Ensemble, Node

@@ -12,15 +12,17 @@ from treecli.output.plots.learning import error_label, learning_curve
 from treecli.validation.cross_validation import CrossValidation
 
 
-def cv_pictures(result: CrossValidation) -> Iterator[tuple[str, Figure]]:
-    target, log = result.data.schema.target, result.log
+def cv_pictures(result: CrossValidation, out_of_bag: dict[str, float]) -> Iterator[tuple[str, Figure]]:
+    """`out_of_bag` has the errors to draw beside the curves of several models."""
+    target, has_curves = result.task.target, any(result.curves.values())
     if len(result.results) > 1:
         yield "ranking", ranking_plot(result.ranking, result.folds, target)
         yield "correlations", correlation_plot(result.correlations)
-    if len(log) and len(result.results) > 1:
-        yield "log", rival_curves(result)
-    elif len(log):
-        yield "log", learning_curve(log, target, next(iter(result.results)))
+        if has_curves:
+            yield "log", rival_curves(result, out_of_bag)
+    elif has_curves:
+        ((family, curves),) = result.curves.items()
+        yield "log", learning_curve(curves, target, family)
 
 
 @styled()
@@ -60,22 +62,22 @@ def correlation_plot(correlations: pd.DataFrame) -> Figure:
 
 
 @styled()
-def rival_curves(result: CrossValidation) -> Figure:
+def rival_curves(result: CrossValidation, bagged: dict[str, float]) -> Figure:
     """Each model's error on the held-out folds by round; as a level line if it has no rounds, and out of bag."""
     figure = new_figure(8.5, 4.6)
     axes = figure.subplots()
-    target, log, bagged, levels = result.data.schema.target, result.log, result.out_of_bag(), []
-    metric, overall = "logloss" if target.classes else "rmse", result.folds.groupby("model").mean()
-    finals = overall[f"{target.transform}_{metric}" if target.transform else metric]
-    for family, colour in zip(result.results, COLOURS, strict=False):
-        tested = log[log["model"] == family].get(f"test_{metric}_mean", pd.Series()).dropna()
-        if len(tested) > 1:
-            axes.plot(log["round"][tested.index], tested, color=colour, label=family)
+    target, metric, levels = result.task.target, result.task.curve_metric, []
+    finals = result.folds.groupby("model")[metric.name].mean()
+    for (family, curves), colour in zip(result.curves.items(), COLOURS, strict=False):
+        tested = curves.get("test", metric.curve)
+        if tested and curves.rounds > 1:
+            axes.plot(np.arange(1, curves.rounds + 1), tested.values, color=colour, label=family)
+            levels.append(float(np.nanmin(tested.values)))
         else:
             axes.axhline(finals[family], color=colour, linestyle=":", label=family)
         if family in bagged:
             axes.axhline(bagged[family], color=colour, linestyle="--", label=f"{family}, out of bag")
-        levels += [*tested.nsmallest(1), finals[family], bagged.get(family, finals[family])]
+        levels += [finals[family], bagged.get(family, finals[family])]
     if (low := min(levels)) > 0:  # the first rounds' errors would flatten all that matters
         span = max(max(levels) - low, 0.25 * low)
         axes.set_ylim(low - 0.08 * span, low + 1.3 * span)

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from treecli.data.dataset import Dataset
 from treecli.model.metrics import auc, roc_steps
-from treecli.model.model import Model
+from treecli.model.predictions import Predictions
+from treecli.model.tasks import task_of
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
 from treecli.runtime.arrays import Floats, Ints
 
@@ -16,15 +17,14 @@ MOST_BINS = 10
 ROWS_PER_BIN = 25
 
 
-def diagnostics(
-    model: Model, data: Dataset, predicted: Floats, cutoff: float | None = None
-) -> Iterator[tuple[str, Figure]]:
-    """Each picture that suits the task, with a stem for its file. `predicted` is the predictor's for `data`."""
-    if data.schema.class_count:
-        yield "roc", roc_curves(data, predicted, model.cutoff_in_force(cutoff))
-        yield "calibration", calibration_curves(data, predicted)
-    else:
+def diagnostics(predictions: Predictions, cutoff: float | None) -> Iterator[tuple[str, Figure]]:
+    """Each picture that suits the task, with a stem for its file."""
+    data, predicted = predictions.data, predictions.values
+    if task_of(data).has_residuals:
         yield "residuals", residual_plots(data, predicted)
+    else:
+        yield "roc", roc_curves(data, predicted, cutoff)
+        yield "calibration", calibration_curves(data, predicted)
 
 
 def _events(data: Dataset) -> list[int]:

@@ -137,11 +137,13 @@ def pair_figure(effect: Effect, outputs: Sequence[int] | None = None, surface: b
             _lay_points(axes, effect, sides, output, shading)
         sides[0].mark(axes.xaxis)
         sides[1].mark(axes.yaxis)
-        words = [name] * (len(effect.by_model) > 1) + list(effect.target.classes[output : output + (len(outputs) > 1)])
+        words = [name] if len(effect.by_model) > 1 else []
+        if len(outputs) > 1:
+            words.append(effect.target.classes[output])
         axes.set_title(label(": ".join(words)))
-    dots = " Dots are rows, coloured by what was observed, up to the ends of the scale." * (
-        effect.has_points and not surface
-    )
+    dots = ""
+    if effect.has_points and not surface:
+        dots = " Dots are rows, coloured by what was observed, up to the ends of the scale."
     title = f"Partial dependence of {label(effect.target.name)} on {' and '.join(map(label, effect.names))}"
     headline(figure, title, f"{basis(effect)} Grey cells hold no rows.{dots}")
     return figure

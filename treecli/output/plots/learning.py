@@ -1,7 +1,6 @@
-"""Learning curves."""
+"""Learning curves, and trace plots of Markov chains."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -9,6 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from treecli.config.families import parameters_of
 from treecli.data.schema import Target
 from treecli.model.abilities import Trace
+from treecli.model.curves import Curves
+from treecli.model.tasks import task_of
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
 
 MOST_POINTS = 4000
@@ -59,23 +60,23 @@ def error_label(target: Target) -> str:
 
 
 @styled()
-def learning_curve(log: pd.DataFrame, target: Target, family: str) -> Figure:
-    """The curves of a `log.csv`, from `fit` or from `cv`, whose spreads become bands."""
+def learning_curve(curves: Curves, target: Target, family: str) -> Figure:
+    """From `fit`, or from `cv`, whose spreads become bands."""
     figure = new_figure()
     axes = figure.subplots()
-    metric = "logloss" if target.classes else "rmse"
-    of_draws = parameters_of(family).logs_draws
+    rounds, of_draws = np.arange(1, curves.rounds + 1), parameters_of(family).logs_draws
     for (part, meaning), colour in zip(PARTS.items(), (GREY, COLOURS[0], COLOURS[0], COLOURS[1]), strict=True):
-        curve = log.get(f"{part}_{metric}", log.get(f"{part}_{metric}_mean"))
-        if curve is None or curve.isna().all():
+        curve = curves.get(part, task_of(target).curve_measures[0])
+        if curve is None or np.isnan(curve.values).all():
             continue
-        axes.plot(log["round"], curve, color=colour, label=meaning, marker="o" if len(log) == 1 else "")
-        if (spread := log.get(f"{part}_{metric}_std")) is not None:
-            axes.fill_between(log["round"], curve - spread, curve + spread, color=colour, alpha=0.15, lw=0)
-        if part != "train" and len(log) > 1 and parameters_of(family).has_best_round():
-            best = int(np.nanargmin(curve))
-            least = f"least: {plain_numbers()(curve.iloc[best])} at {log['round'].iloc[best]}"
-            axes.plot(log["round"].iloc[best], curve.iloc[best], "o", color=colour, label=least)
+        values, spread = curve.values, curve.spread
+        axes.plot(rounds, values, color=colour, label=meaning, marker="o" if len(rounds) == 1 else "")
+        if spread is not None:
+            axes.fill_between(rounds, values - spread, values + spread, color=colour, alpha=0.15, lw=0)
+        if part != "train" and len(rounds) > 1 and parameters_of(family).has_best_round():
+            best = int(np.nanargmin(values))
+            least = f"least: {plain_numbers()(values[best])} at {rounds[best]}"
+            axes.plot(rounds[best], values[best], "o", color=colour, label=least)
     axes.set(
         title=f"Learning curve of {family} for {label(target.name)}",
         xlabel="Sweep (single draws, which err more than their mean)" if of_draws else "Round",

@@ -24,5 +24,5 @@ def pictures(model: Model, terms: bool = True) -> Iterator[tuple[str, Figure]]:
         yield "trace", trace_plot(predictor.chain_trace(), schema.target)
     if terms and isinstance(predictor, Tabulated):
         yield from term_pictures(predictor.terms, schema)
-    if len(model.log) > 1:
-        yield "log", learning_curve(model.log, schema.target, model.family)
+    if model.curves.rounds > 1:
+        yield "log", learning_curve(model.curves, schema.target, model.family)

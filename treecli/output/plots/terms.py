@@ -9,12 +9,14 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from treecli.data.binning import Axis
 from treecli.data.schema import Column, Schema, Target
-from treecli.model.terms import Axis, Term, by_importance, cell_labels
+from treecli.model.terms import Term, by_importance, cell_labels
 from treecli.output.plots.canvas import COLOURS, GREY, fitted_scale, label, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import column_label, mark_values
 from treecli.output.text import file_stem, readable_number
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note, task
 
 MOST_PICTURES = 40
@@ -218,4 +220,6 @@ def term_pictures(terms: Sequence[Term], schema: Schema) -> Iterator[tuple[str, 
             yield term_stem(term, schema), term_picture(term, schema)
             advance(1)
     if len(shown) < len(terms):
-        note(f"Of {len(terms):,} terms, the {len(shown)} most important are drawn. `--table TERM --plot` draws any.")
+        note(
+            f"Of {len(terms):,} terms, the {len(shown)} most important are drawn. {option('table')} names one to draw."
+        )

@@ -140,7 +140,7 @@ def cp_curve(table: pd.DataFrame, target: Target) -> Figure:
         axes.axhline((error + spread)[error.argmin()], color=COLOURS[1], linestyle=":", linewidth=1)
         for rule, colour, shape in (("min", COLOURS[2], "s"), ("1se", COLOURS[1], "o")):
             row = row_by_rule(error.to_numpy(), spread.to_numpy(), rule)
-            text = f"--rule {rule}: {leaves[row]:,} {'leaves' if row else 'leaf'}"
+            text = f"rule={rule}: {leaves[row]:,} {'leaves' if row else 'leaf'}"
             axes.plot(leaves[row], error[row], shape, color=colour, markersize=9, fillstyle="none", mew=1.5, label=text)
     axes.set(
         title=f"Error by size of the tree for {label(target.name)}",

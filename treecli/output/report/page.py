@@ -15,17 +15,16 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from treecli.inspection.dependence.effect import Effect
+from treecli.model.predictions import Predictions
 from treecli.output.plots.canvas import save_figure
 from treecli.output.plots.dependence import curve_figure
 from treecli.output.plots.diagnostics import diagnostics
 from treecli.output.plots.importance import importance_chart
 from treecli.output.plots.pictures import pictures
 from treecli.output.report import tables, wording
-from treecli.output.report.earlier import selection_in, tuning_in
 from treecli.output.report.findings import Findings
 from treecli.output.text import printable
 from treecli.runtime.files import atomic_write
-from treecli.validation.calibration import Predicted
 
 MOST_BARS = 15
 MOST_CURVES = 5
@@ -57,6 +56,7 @@ class Report:
 
     html: str
     verdict: str  # the page's opening, as plain text
+    path: Path | None = None  # where `report` saved it, if it was asked to
 
     def __repr__(self) -> str:
         return self.verdict
@@ -93,18 +93,19 @@ def _effect(effect: Effect) -> Picture:
     return _picture(_narrowed(figure), wording.effect_sentence(effect) + which)
 
 
-def _in_own_units(judged: Predicted) -> Predicted:
+def _in_own_units(held_out: Predictions) -> Predictions:
     """Few readers think in logarithms."""
-    data, target = judged.data, judged.data.schema.target
+    data, target = held_out.data, held_out.data.schema.target
     schema = replace(data.schema, target=replace(target, transform=None))
-    return Predicted(replace(data, schema=schema, y=target.untransform(data.y)), target.untransform(judged.values))
+    table = replace(data, schema=schema, y=target.untransform(data.y))
+    return Predictions(held_out.basis, table, target.untransform(held_out.values))
 
 
 def _pictures(findings: Findings) -> dict[str, Any]:
-    model, (_, judged, ranking) = findings.model, findings.evidence
+    model, ranking = findings.model, findings.ranking
     bars = importance_chart({model.family: ranking}, model.schema.target, MOST_BARS)
     return {
-        "diagnostics": _captioned(diagnostics(model, *_in_own_units(judged))),
+        "diagnostics": _captioned(diagnostics(_in_own_units(findings.held_out), model.cutoff)),
         "importance": _picture(bars, f"Importance by {ranking.method}, measured on {ranking.basis}."),
         "effects": [_effect(effect) for effect in findings.effects],
         "fitting": _captioned(pictures(model, terms=False)),
@@ -134,11 +135,11 @@ def compose(findings: Findings, version: str) -> Report:
         scores=tables.score_table(findings),
         confusion=tables.confusion_grid(findings),
         confusions=tables.commonest_confusions(findings),
-        is_shuffled=findings.evidence.ranking.method == "permutation",
+        is_shuffled=findings.ranking.method == "permutation",
         worst=tables.worst_rows(findings),
-        judged_file=findings.origin.judged_file,
-        selection=selection_in(findings.origin.folder, model),
-        tuning=tuning_in(findings.origin.folder, model),
+        held_out_file=findings.origin.held_out_file,
+        selection=None if findings.selection is None else tables.selection_section(findings.selection, model),
+        tuning=None if findings.trials is None else tables.tuning_section(findings.trials, model),
         facts=tables.facts(findings),
         fitting_scores=tables.fitting_scores(model),
         columns=tables.from_frame(findings.columns),

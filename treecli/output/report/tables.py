@@ -19,6 +19,8 @@ MOST_CLASSES_CROSSED = 12
 MOST_CONFUSIONS = 15
 CONTEXT_COLUMNS = 4
 LONGEST_HEADING = 40
+SHOWN_TRIALS = 10
+TRIAL_FIGURES = ("trial", "std", "state", "folds", "seconds")
 
 METRIC_MEANINGS = {
     "mae": "average miss; lower is better",
@@ -79,7 +81,7 @@ def _meaning(metric: str) -> str:
 
 def score_table(findings: Findings) -> HtmlTable:
     """Those in the target's units first."""
-    scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
+    scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
     order = [name for name in METRIC_MEANINGS if name in scores]
     names = order + [name for name in scores if name not in order]
     guessed = [round(baseline[name], 12) + 0.0 if name.endswith("r2") else baseline.get(name) for name in names]
@@ -99,7 +101,7 @@ def fitting_scores(model: Model) -> HtmlTable:
 
 
 def confusion_grid(findings: Findings) -> Confusion | None:
-    counts, classes = findings.standing.assessment.confusion, findings.model.schema.target.classes
+    counts, classes = findings.comparison.assessment.confusion, findings.model.schema.target.classes
     if counts is None or len(classes) > MOST_CLASSES_CROSSED:
         return None
     rows = []
@@ -111,7 +113,7 @@ def confusion_grid(findings: Findings) -> Confusion | None:
 
 def commonest_confusions(findings: Findings) -> HtmlTable | None:
     """In place of a grid that would be too large to read."""
-    counts, classes = findings.standing.assessment.confusion, findings.model.schema.target.classes
+    counts, classes = findings.comparison.assessment.confusion, findings.model.schema.target.classes
     if counts is None or len(classes) <= MOST_CLASSES_CROSSED:
         return None
     wrong = counts - np.diag(np.diag(counts))
@@ -125,7 +127,7 @@ def commonest_confusions(findings: Findings) -> HtmlTable | None:
 
 
 def _worst_numbers(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]]:
-    (data, predicted), target = findings.evidence.judged, findings.model.schema.target
+    data, predicted, target = findings.held_out.data, findings.held_out.values, findings.model.schema.target
     actual, expected = target.untransform(data.y), target.untransform(predicted[:, 0])
     rows = np.argsort(-np.abs(actual - expected), kind="stable")[: findings.worst]
     columns = {"Actual": actual, "Predicted": expected, "Actual − predicted": actual - expected}
@@ -133,7 +135,7 @@ def _worst_numbers(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]
 
 
 def _worst_classes(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]]:
-    (data, predicted), classes = findings.evidence.judged, findings.model.schema.target.classes
+    data, predicted, classes = findings.held_out.data, findings.held_out.values, findings.model.schema.target.classes
     actual, answers = data.y.astype(np.int64), choose_class(predicted, findings.model.cutoff)
     chances, wrong = predicted[np.arange(len(data)), actual], np.flatnonzero(answers != actual)
     rows = wrong[np.argsort(chances[wrong], kind="stable")][: findings.worst]
@@ -146,7 +148,7 @@ def _worst_classes(findings: Findings) -> tuple[np.ndarray, dict[str, list[str]]
 
 def worst_rows(findings: Findings) -> HtmlTable:
     """With the values of the leading columns beside them."""
-    data, ranking = findings.evidence.judged.data, findings.evidence.ranking
+    data, ranking = findings.held_out.data, findings.ranking
     has_classes = bool(data.schema.class_count)
     rows, results = _worst_classes(findings) if has_classes else _worst_numbers(findings)
     header, cells = ["Row", *results], [[spelled(row + 1) for row in data.row[rows]], *results.values()]
@@ -194,3 +196,31 @@ def parameter_table(model: Model) -> HtmlTable:
     values = {name: (getattr(config.model, name), each) for name, each in settings_of(type(config.model)).items()}
     rows = [[name, spelled(value), each.description] for name, (value, each) in values.items() if spelled(value)]
     return HtmlTable(["Parameter", "Value", "Meaning"], [*rows, ["seed", str(config.seed), ""]], [False] * 3)
+
+
+class Section(NamedTuple):
+    summary: str
+    table: HtmlTable
+
+
+def selection_section(table: pd.DataFrame, model: Model) -> Section:
+    by_verdict = {verdict: table["feature"][table["verdict"] == verdict] for verdict in ("keep", "borderline", "drop")}
+    keep, borderline, drop = by_verdict.values()
+    summary = f"Of {counted(len(model.schema.columns), 'column')}, selection keeps {len(keep):,}"
+    summary += f": {listing(keep, 12)}." if len(keep) else "."
+    summary += f" Borderline, and kept too: {listing(borderline, 8)}." if len(borderline) else ""
+    summary += f" It drops {len(drop):,}, which add nothing that it can detect beside the rest." if len(drop) else ""
+    return Section(summary, from_frame(table))
+
+
+def tuning_section(trials: pd.DataFrame, model: Model) -> Section | None:
+    if trials.empty:
+        return None
+    metric, parameters = model.task.metric(trials.columns[1]), model.config.model
+    searched = [name for name in trials.columns[2:] if name not in TRIAL_FIGURES and hasattr(parameters, name)]
+    chosen = [f"{name} {text}" for name in searched if (text := spelled(getattr(parameters, name)))]
+    summary = f"The search ran {counted(trials['trial'].nunique(), 'trial')} over {listing(searched)}. "
+    summary += f"The model uses {', '.join(chosen)}." if chosen else "It kept the default settings."
+    complete = trials[trials["state"] == "complete"].drop(columns=["state", "folds", "seconds"])
+    best = complete.sort_values(metric.name, ascending=not metric.higher_is_better, kind="stable")
+    return Section(summary, from_frame(best.head(SHOWN_TRIALS).dropna(axis="columns", how="all")))

@@ -7,8 +7,9 @@ import numpy as np
 from treecli.data.schema import Target
 from treecli.inspection.dependence.effect import Effect
 from treecli.model.metrics import choose_class
+from treecli.model.predictions import Basis
 from treecli.output.plots.feature_axes import value_label
-from treecli.output.report.findings import Basis, Findings
+from treecli.output.report.findings import Findings
 from treecli.output.text import readable_number
 from treecli.runtime.errors import counted
 
@@ -17,7 +18,7 @@ Grade = Literal["better", "unclear", "worse"]
 FEW_ROWS = 100
 FEWEST_AT_A_LEVEL = 10
 NEARLY_PERFECT = 0.999  # of R² or AUC
-HINDSIGHT = 0.02  # the guess is made from the judged rows, so a model that learnt nothing falls just short of it
+HINDSIGHT = 0.02  # the guess is made from the held-out rows, so a model that learnt nothing falls just short of it
 USUAL = 0.9
 LEADING_COLUMNS = 3
 
@@ -30,11 +31,11 @@ BASES: dict[Basis, str] = {
     "data": "Measured on {rows} that the model was not fitted to.",
     "holdout": "Measured on {rows} that were set aside before fitting.",
     "valid": "Measured on {rows}, the validation file, which the model was not fitted to.",
-    "sealed": "Measured on {rows} that tuning never saw, by a model with the same settings fitted to the other rows.",
+    "test": "Measured on {rows} that tuning never saw, by a model with the same settings fitted to the other rows.",
     "oob": "Measured out of bag on {rows}: each is predicted only by the trees that did not see it.",
     "inner": "Measured on {rows}, each predicted by a part of the fit that left it out. These predictions also "
     "guided the fit, such as when to stop, which can flatter it slightly.",
-    "folds": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
+    "cv": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
     "that did not see it.",
 }
 
@@ -69,13 +70,13 @@ def amount(value: float, target: Target, digits: int = 3) -> str:
 
 
 def _grade(findings: Findings) -> Grade:
-    low, high = findings.standing.advantage or (0, 0)
+    low, high = findings.comparison.advantage or (0, 0)
     return "better" if low > 0 else "worse" if high < -HINDSIGHT else "unclear"
 
 
 def _saving(findings: Findings) -> str:
     """By how much, in the terms that the sentences below the headline use."""
-    scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
+    scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
     if "cost" in scores:
         ours, guessed, words = scores["cost"], baseline["cost"], "at {} less cost"
     elif "accuracy" in scores:
@@ -87,8 +88,8 @@ def _saving(findings: Findings) -> str:
 
 
 def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
-    (data, predicted), target = findings.evidence.judged, findings.model.schema.target
-    scores, baseline = findings.standing.assessment.metrics, findings.standing.baseline
+    data, predicted, target = findings.held_out.data, findings.held_out.values, findings.model.schema.target
+    scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
     actual = target.untransform(data.y)
     misses = np.abs(actual - target.untransform(predicted[:, 0]))
     usual = amount(np.quantile(misses, USUAL, weights=data.weight, method="inverted_cdf"), target)
@@ -98,9 +99,11 @@ def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
         f"On rows that it did not see, its predictions miss by {miss} on average, where the middle value of "
         f"{target.name} is {middle}. The best guess that uses none of the columns misses by {guessed}."
     ]
-    if target.yardstick and target.yardstick[0] == "pinball":
+    if target.loss_metric and target.loss_metric.name == "pinball":
         below = percent(float(np.average(data.y <= predicted[:, 0], weights=data.weight)))
-        sentences.append(f"It aims at a level that {percent(target.yardstick[1])} of outcomes stay under; {below} do.")
+        sentences.append(
+            f"It aims at a level that {percent(target.loss_metric.shape)} of outcomes stay under; {below} do."
+        )
     tiles = [
         Tile(miss, "average miss", f"against {guessed} for a simple guess"),
         Tile(usual, "or less", "is the miss in nine rows of ten"),
@@ -111,7 +114,7 @@ def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
 
 
 def _on_classes(findings: Findings) -> tuple[list[str], list[Tile]]:
-    model, (assessment, baseline, _, _) = findings.model, findings.standing
+    model, (assessment, baseline, _, _) = findings.model, findings.comparison
     classes, scores, counts = model.schema.target.classes, assessment.metrics, assessment.confusion
     assert counts is not None
     right, guessed = percent(scores["accuracy"]), percent(baseline["accuracy"])
@@ -141,15 +144,16 @@ def _on_classes(findings: Findings) -> tuple[list[str], list[Tile]]:
 
 
 def _leaders(findings: Findings) -> list[str]:
-    table = findings.evidence.ranking.table
+    table = findings.ranking.table
     names = list(table["feature"][table["importance"] > 0][:LEADING_COLUMNS])
     joined = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
     return [f"It relies most on {joined}."] if names else []
 
 
 def _cautions(findings: Findings) -> list[str]:
-    model, basis, (data, predicted) = findings.model, findings.evidence.basis, findings.evidence.judged
-    config, scores, target = model.config, findings.standing.assessment.metrics, model.schema.target
+    model, basis = findings.model, findings.held_out.basis
+    data, predicted = findings.held_out.data, findings.held_out.values
+    config, scores, target = model.config, findings.comparison.assessment.metrics, model.schema.target
     is_reserved = basis in ("holdout", "valid")
     is_training = not is_reserved and basis != "data"
     answered = set(choose_class(predicted, model.cutoff)) if target.classes else set()
@@ -171,10 +175,10 @@ def _cautions(findings: Findings) -> list[str]:
 
 
 def _basis(findings: Findings) -> str:
-    data = findings.evidence.judged.data
-    rows = counted(len(data), "row") + (f" of {findings.origin.judged_file}" if findings.origin.judged_file else "")
+    data = findings.held_out.data
+    rows = counted(len(data), "row") + (f" of {findings.origin.held_out_file}" if findings.origin.held_out_file else "")
     weighted = f" Rows are weighted by {data.schema.weight}." if data.schema.weight and np.ptp(data.weight) else ""
-    return BASES[findings.evidence.basis].format(rows=rows) + weighted
+    return BASES[findings.held_out.basis].format(rows=rows) + weighted
 
 
 def verdict(findings: Findings) -> Verdict:
@@ -186,15 +190,14 @@ def verdict(findings: Findings) -> Verdict:
 
 
 def precision_of(findings: Findings) -> str:
-    """How far the leading figure could be off by the luck of the rows."""
-    target = findings.model.schema.target
-    for low, high in findings.standing.ranges.values():
-        if low < high and target.classes:
-            return f"Allowing for chance, the share right lies between {percent(low)} and {percent(high)} (95% limits)."
-        if low < high:
-            limits = f"{amount(low, target)} and {amount(high, target)}"
-            return f"Allowing for chance, the average miss lies between {limits} (95% limits)."
-    return ""
+    """How far the leading figure could be off by chance."""
+    target, (low, high) = findings.model.schema.target, findings.comparison.limits or (0, 0)
+    if not low < high:
+        return ""
+    if target.classes:
+        return f"Allowing for chance, the share right lies between {percent(low)} and {percent(high)} (95% limits)."
+    limits = f"{amount(low, target)} and {amount(high, target)}"
+    return f"Allowing for chance, the average miss lies between {limits} (95% limits)."
 
 
 def effect_sentence(effect: Effect) -> str:

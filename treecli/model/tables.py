@@ -1,15 +1,12 @@
-"""Looking inside a model of any family."""
+"""The tables that `show` prints."""
 
 from collections.abc import Callable
 
 import pandas as pd
 
-from treecli.api.runs import ModelSource, open_run
 from treecli.data.schema import Schema
 from treecli.model.model import Model, confusion_table
-from treecli.model.outline import Outlined
 from treecli.model.terms import Tabulated, Term, find_term, term_table
-from treecli.output.terminal.tree import tree_text
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
 
@@ -79,7 +76,7 @@ def _common_tables(model: Model) -> dict[str, Callable[[], pd.DataFrame]]:
 
 
 def term_called(model: Model, name: str | None) -> Term | None:
-    """The lookup term that `--table` means by `name`, unless another table has that name."""
+    """The lookup term that a user means by `name`, unless another table has that name."""
     if name is None or not isinstance(model.predictor, Tabulated):
         return None
     if name.strip().casefold() in _common_tables(model) | model.predictor.tables(model.schema):
@@ -98,15 +95,3 @@ def model_table(model: Model, name: str) -> pd.DataFrame:
         more = ", and one for each term that `terms` lists" if isinstance(model.predictor, Tabulated) else ""
         raise UserError(f"This {model.family} model has no table {name!r}. It has: {listing([*own, *common])}{more}.")
     return own[wanted]
-
-
-def show(model: ModelSource, table: str | None = None) -> pd.DataFrame | str:
-    """A single tree as text, or a summary of any other model; or else the `table` of that name.
-
-    Every model has `summary`, `schema` and `metrics`; most have `log`, and `confusion` for classes. Families add
-    their own, such as `cp`, `nodes`, `splits` and `terms`. A lookup term's table has the term's name.
-    """
-    fitted = open_run(model).model
-    if table is None and isinstance(fitted.predictor, Outlined):
-        return tree_text(fitted.predictor.outline(fitted.schema), fitted.schema.target)
-    return model_table(fitted, table or "summary")

@@ -1,0 +1,41 @@
+"""`evaluate`."""
+
+from typing import Any
+
+import pandas as pd
+
+from treecli.api.destination import Out, named_folder, require_plot
+from treecli.api.run import ModelSource, open_run
+from treecli.config.keywords import READING, with_keywords
+from treecli.io.load import Source
+from treecli.model.model import ScoreTable, score_table
+from treecli.output.results import write_pictures
+from treecli.runtime.parallel import use_threads
+
+
+@with_keywords(READING)
+def evaluate(
+    model: ModelSource,
+    data: Source,
+    *,
+    table: ScoreTable = "metrics",
+    cutoff: float | None = None,
+    plot: bool = False,
+    out: Out = None,
+    image: str = "png",
+    threads: int | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """`metric, value` on labelled rows, or the confusion matrix. `plot` saves ROC and calibration curves, or
+    residuals, in `out` or else in the run folder."""
+    require_plot(plot, out=out)
+    run = open_run(model)
+    with use_threads(threads):
+        predictions = run.model.predict_labelled(data, **reading)
+    shown = score_table(table, run.model.assess(predictions, cutoff), run.model.schema)
+    if plot:
+        from treecli.output.plots.diagnostics import diagnostics
+
+        figures = diagnostics(predictions, run.model.cutoff_in_force(cutoff))
+        write_pictures(named_folder(out) or run.folder, figures, image)
+    return shown

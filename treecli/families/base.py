@@ -1,0 +1,91 @@
+"""What a family is: a module with `fit(training, parameters) -> Fit`. And what is checked before any is called."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from treecli.config.families import family_module
+from treecli.config.parameters import Parameters
+from treecli.data.dataset import Dataset
+from treecli.data.schema import Schema
+from treecli.data.splits import Split
+from treecli.model.abilities import Predictor
+from treecli.model.curves import Curves
+from treecli.model.losses import check_loss, loss_of
+from treecli.model.predictions import HeldOutBySubtree, Predictions
+from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
+from treecli.runtime.progress import warn
+
+
+class Training(NamedTuple):
+    """What a family is given."""
+
+    data: Dataset
+    seed: int
+    valid: Dataset | None = None  # the eval set: it is scored for the curves, and must not steer the fit…
+    may_stop_on_valid: bool = False  # …unless this is set and the user asked for early stopping
+    measures_itself: bool = True  # if not, only the predictor and the eval set's curves are wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a family returns."""
+
+    predictor: Predictor
+    curves: Curves = field(default_factory=Curves)
+    fitted: Floats | None = None  # predictions of the training rows, if they are worth a training error
+    held_out: Predictions | None = None  # of training rows, by parts of the model that did not see them
+    validate_on: Sequence[Split] = ()  # if it has no such parts: splits on which refits should measure it
+    by_subtree: HeldOutBySubtree | None = None
+    remark: str = ""  # for the user, if this fit becomes the model
+
+
+def can_take(parameters: Parameters, data: Dataset) -> bool:
+    return data.schema.class_count <= 2 or parameters.takes_many_classes
+
+
+def check_suits(parameters: Parameters, data: Dataset) -> None:
+    """Refuse a family, a setting or a loss that these rows' target does not allow."""
+    target = data.schema.target
+    if not can_take(parameters, data):
+        raise UserError(
+            f"{parameters.family} handles numbers and two classes, and {target.name!r} has {len(target.classes)} "
+            f"classes. Use {option('model', 'gbm')}, or forest or ebm."
+        )
+    for name, task in parameters.one_task_settings().items():
+        if task != target.task:
+            raise UserError(f"{name}={getattr(parameters, name)} does not suit {target.task}. Leave it out.")
+    check_loss(loss_of(data, parameters), data)
+
+
+def fit_family(training: Training, parameters: Parameters) -> Fit:
+    check_suits(parameters, training.data)
+    return family_module(parameters.family).fit(training, parameters.spelled_out(len(training.data)))
+
+
+def monotone_directions(monotone: dict[str, int] | None, schema: Schema) -> Ints:
+    """[column]: 1 where the prediction may only rise, -1 where it may only fall, else 0."""
+    directions = np.zeros(len(schema.columns), dtype=np.int64)
+    for name, direction in (monotone or {}).items():
+        column = schema.find(name)
+        if direction and schema.columns[column].levels:
+            raise UserError(f"monotone: {name!r} is a category, whose levels have no order.")
+        directions[column] = direction
+    if directions.any() and schema.class_count > 2:
+        raise UserError("monotone needs a numeric target or two classes: of more, no one class must rise.")
+    return directions
+
+
+def warn_of_shift(cause: str, predictions: Predictions) -> None:
+    """Say what favouring rare classes does to the probabilities, by the class that gained most."""
+    (_, predicted, weight), data = predictions.arrays, predictions.table
+    means, rates = np.average(predicted, axis=0, weights=weight), data.class_shares()
+    most = int(np.argmax(means - rates))
+    warn(
+        f"{cause} shifts the probabilities: the mean prediction for {data.schema.target.classes[most]!r} "
+        f"is {means[most]:.3g}, and its base rate is {rates[most]:.3g}."
+    )

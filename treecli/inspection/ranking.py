@@ -1,0 +1,80 @@
+"""Which way of measuring importance suits a model and the rows at hand."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from treecli.config.schema import Config
+from treecli.inspection import importance
+from treecli.inspection.importance import Ranking
+from treecli.inspection.refits import metric_of, shuffling_job
+from treecli.model.abilities import OutOfBag
+from treecli.model.model import Model
+from treecli.model.predictions import Predictions
+from treecli.runtime.errors import UserError
+from treecli.runtime.jobs import run_jobs
+from treecli.runtime.naming import option
+from treecli.runtime.progress import note
+from treecli.runtime.random import generator
+from treecli.validation.cross_predict import fit_fold, pool
+from treecli.validation.evaluation_rows import EvaluationRows
+
+REPEATS = 5
+MOST_REPORTED_ROWS = 20_000  # to shuffle
+
+
+def _without_refits(rows: EvaluationRows, config: Config, repeats: int) -> Ranking | None:
+    predictor, metric = rows.model.predictor, metric_of(config, rows.rows)
+    if rows.unseen is not None:
+        return importance.permute_held_out(predictor, rows.unseen, metric, repeats, config.seed)
+    return importance.permute_out_of_bag(predictor, rows.rows, metric, repeats, config.seed)
+
+
+def by_permutation(rows: EvaluationRows, config: Config, repeats: int) -> Ranking:
+    """On unseen rows, or else out of bag, or else in refits."""
+    return _without_refits(rows, config, repeats) or importance.permute_on_folds(
+        config, rows.resampling(config), repeats
+    )
+
+
+def by_own_measure(
+    model: Model, measure: str | None, read_rows: Callable[[], EvaluationRows], config: Config, repeats: int
+) -> Ranking:
+    """With the out-of-bag permutation importance beside it, where the model and the training file give one."""
+    predictor = model.predictor
+    ranking = importance.own_ranking(predictor, model.schema, measure)
+    if not isinstance(predictor, OutOfBag):
+        return ranking
+    try:
+        data = read_rows().rows
+    except (UserError, OSError):
+        return ranking
+    shuffled = importance.permute_out_of_bag(predictor, data, metric_of(config, data), repeats, config.seed)
+    if shuffled is None:
+        return ranking
+    note(f"oob_permutation is the {shuffled.meaning}, on {shuffled.basis}.")
+    extras = {"oob_permutation": shuffled.values, "oob_std": shuffled.extras["std"]}
+    return replace(ranking, extras=predictor.importances() | extras)
+
+
+def predictions_and_ranking(rows: EvaluationRows, config: Config) -> tuple[Predictions, Ranking]:
+    """For the report: both by the cheapest honest means, and from the same refits if it comes to those."""
+    predictor, schema = rows.model.predictor, rows.model.schema
+    if (predictions := rows.predictions()) is not None:
+        if (unseen := rows.unseen) is not None:
+            sample = np.sort(generator(config.seed, "report").permutation(len(unseen))[:MOST_REPORTED_ROWS])
+            rows = replace(rows, unseen=unseen.take(sample))
+        if ranking := _without_refits(rows, config, REPEATS):
+            return predictions, ranking
+        if measure := importance.direct_measure(predictor):
+            return predictions, importance.own_ranking(predictor, schema, measure)
+    resampling, basis = rows.resampling_for_error(config)
+    spared = f"New rows as {option('data')}, or a fit with {option('holdout')}, would spare that."
+    note(f"Refitting on {len(resampling)} folds. {spared}" if basis == "cv" else "Refitting without the test rows.")
+    repeats = -(-REPEATS // len(resampling))
+    jobs = [shuffling_job(config, fold, repeats) for fold in range(len(resampling))]
+    results = run_jobs(fit_fold, resampling, jobs, "Refitting")
+    draws = np.vstack([result.inspected for result in results])
+    draws = draws[~np.isnan(draws).all(axis=1)]
+    return pool(resampling, results, basis), importance.shuffled_in_refits(config, resampling, draws)
