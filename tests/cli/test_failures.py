@@ -14,6 +14,7 @@ import treecli
 from tests.support import DATASETS, ROOT, mixed_table
 from treecli.cli.app import COMMANDS, run
 from treecli.output.run_folder import recorded_files, saving_run
+from treecli.validation import fitting
 
 COMMAND = [sys.executable, "-m", "treecli"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -76,12 +77,12 @@ def test_a_kill_at_any_step_of_a_save_leaves_a_model_and_only_its_own_results(tm
 
 
 def test_a_run_that_finishes_second_does_not_replace_the_first(cli, fitted, monkeypatch):
-    def overtaken(**given):
+    def overtaken(*given):
         save_old_run(Path("new"))
-        return fit(**given)
+        return fit(*given)
 
-    fit = treecli.fit
-    monkeypatch.setattr(treecli, "fit", overtaken)
+    fit = fitting.fit_model
+    monkeypatch.setattr(fitting, "fit_model", overtaken)
     assert "Another run" in cli("fit", *CALLS["fit"].split()).err
     assert Path("new/model.treecli").read_text() == "old"
     assert treecli.load(next(Path("runs").iterdir())).family == "cart"

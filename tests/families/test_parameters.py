@@ -59,6 +59,7 @@ CASES = {
         "temperature": Case(0.1, classes=2),
     },
     "gbm": {
+        "effort": Case("low", {"trees": None, "learning_rate": None, "bags": None}),
         "trees": Case(2),
         "learning_rate": Case(0.2),
         "early_stopping": Case(1, {"trees": 200, "early_stopping": 0}),
@@ -88,6 +89,7 @@ CASES = {
         "booster": Case("linear", {"early_stopping": None, "bags": None}),
     },
     "ebm": {
+        "effort": Case("low", {"trees": None, "bags": None}),
         "interactions": Case(3),
         "monotone": Case({"size": -1}),
         "bags": Case(3),
@@ -101,6 +103,7 @@ CASES = {
         "pair_bins": Case(3, {"interactions": 3}),
     },
     "bart": {
+        "effort": Case("high", {"chains": None}),
         "trees": Case(3),
         "chains": Case(1),
         "burn": Case(3),

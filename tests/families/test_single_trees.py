@@ -12,7 +12,8 @@ import treecli
 from tests.support import encoded, mixed_table
 from treecli.config.resolve import resolve_config
 from treecli.families.base import Training
-from treecli.validation.fitting import fit_family, refit
+from treecli.validation.cross_predict import refit
+from treecli.validation.fitting import fit_whole
 
 pytestmark = pytest.mark.parametrize("family", ["cart", "chaid"])
 
@@ -91,9 +92,9 @@ def test_held_out_predictions_are_those_of_trees_that_did_not_see_the_fold(famil
     table = mixed_table().assign(fold=np.arange(400) % 4)
     settings = {"model": family, "fold_column": "fold", **({"cp": 0} if family == "cart" else {})}
     data, config = encoded(table, "y", **settings), resolve_config(None, settings)
-    held_out = fit_family(config, Training(data, 1)).held_out.predicted
+    held_out = fit_whole(Training(data, 1), config).held_out.values
     for fold in range(4):
-        tree = refit(config, data.take(np.flatnonzero(data.fold != fold))).predictor
+        tree = refit(config, Training(data.take(np.flatnonzero(data.fold != fold)), 1)).predictor
         np.testing.assert_allclose(held_out[fold::4], tree.predict(data.x)[fold::4], rtol=1e-12)
 
 

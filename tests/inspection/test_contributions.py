@@ -4,11 +4,11 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
-from treecli.api.explaining import explain_batches
 
 import treecli
 from tests.inspection.fitted import EVERY, fitted
 from tests.support import mixed_table
+from treecli.api.explain import explanations
 from treecli.inspection.shap.contributions import MOST_SAMPLED, Sampler, contributions
 from treecli.inspection.shap.median_shap import median_shap
 from treecli.inspection.shap.tree_shap import mean_scores, tree_shap
@@ -161,7 +161,7 @@ def test_long_tables_stream_and_threads_change_nothing():
     assert table.equals(treecli.contributions(model, frame, threads=3)) and table.index.equals(frame.index)
     assert treecli.contributions(model, frame, row=6500).equals(table[6499:6500])
     sampler = Sampler()
-    for _, found in explain_batches(model, frame):
+    for _, found in explanations(treecli.Run(model), frame, (), None, 32, None):
         sampler.add(found)
     sample = sampler.sample
     assert len(set(sample.row)) == MOST_SAMPLED and abs(sample.row.mean() - 3500) < 150
@@ -171,7 +171,7 @@ def test_long_tables_stream_and_threads_change_nothing():
 
 def test_every_classs_dots_lie_beside_their_own_level():
     model, frame = fitted("gbm", 3)
-    ((_, found),) = explain_batches(model, frame)
+    ((_, found),) = explanations(treecli.Run(model), frame, (), None, 32, None)
     every = dependence(found, model.schema.find("colour")).axes
     names = [tick.get_text() for tick in every[0].get_yticklabels()]
     for axes in every:

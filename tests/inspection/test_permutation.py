@@ -8,7 +8,7 @@ from tests.support import bundled, mixed_table
 from treecli.inspection import permutation
 from treecli.inspection.importance import permute_out_of_bag
 from treecli.inspection.permutation import draw_shuffles, increases, increases_by_overwriting
-from treecli.model.metrics import find_metric
+from treecli.model.tasks import task_of
 from treecli.runtime.parallel import use_threads
 from treecli.trees.predict import find_leaves
 
@@ -26,7 +26,7 @@ def both_ways(model, frame):
     rows = model.read(frame)
     shuffles, metric = (
         draw_shuffles(rows, 3, 1),
-        find_metric(rows.schema.target, "brier" if rows.schema.class_count else None),
+        task_of(rows).metric("brier" if rows.schema.class_count else None),
     )
     return increases(model.predictor, shuffles, metric), increases_by_overwriting(model.predictor, shuffles, metric)
 
@@ -61,7 +61,7 @@ def test_out_of_bag_equals_a_tree_by_tree_twin():
     model = treecli.fit(frame, "y", model="forest", trees=4)  # so few that some rows are in every bag
     data, trees = model.read(frame), model.predictor.trees
     left_out = model.predictor.out_of_bag(data)
-    is_open = np.array([np.isin(np.arange(len(data)), left_out(tree)) for tree in range(4)]).T
+    is_open = np.unpackbits(left_out, axis=1, count=len(data), bitorder="little").T
     judged = np.flatnonzero(is_open.any(axis=1))
     rows = data.take(judged)
 
@@ -71,7 +71,7 @@ def test_out_of_bag_equals_a_tree_by_tree_twin():
 
     (donors,) = draw_shuffles(rows, 1, 5).donors
     shuffled = [np.where(np.arange(4)[:, None] == column, rows.x[:, donors], rows.x) for column in range(4)]
-    found = permute_out_of_bag(model.predictor, data, find_metric(data.schema.target), 1, 5)
+    found = permute_out_of_bag(model.predictor, data, model.task.metric(), 1, 5)
     assert len(judged) < len(data)
     assert error(rows.x) == pytest.approx(model.assessments[0].metrics["rmse"])
     np.testing.assert_allclose(found.values, [error(x.copy()) - error(rows.x) for x in shuffled], atol=1e-12)

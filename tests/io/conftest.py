@@ -5,6 +5,7 @@ import pytest
 
 from treecli.io import sources as source
 from treecli.io.csv import parse, reader
+from treecli.runtime.naming import naming_flags
 
 
 @pytest.fixture
@@ -41,3 +42,9 @@ def any_blocks(request, monkeypatch):
         monkeypatch.setattr(reader, "BATCH_BYTES", 1000)
     if request.param == "kernel":
         monkeypatch.setattr(parse, "LEAST_SCAN_BYTES", 0)
+
+
+@pytest.fixture(autouse=True)
+def _advice_as_flags():
+    with naming_flags():
+        yield

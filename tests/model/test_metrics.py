@@ -7,21 +7,21 @@ import pandas as pd
 import pytest
 
 import treecli
-from treecli.config.parameters import LossMetric
-from treecli.data.schema import Target
+from treecli.data.schema import LossMetric, Target
 from treecli.model import metrics
+from treecli.model.tasks import task_of
 
 Y, FITTED, EVEN = np.array([3, -0.5, 2, 7]), np.array([[2.5], [0.0], [2], [8]]), np.ones(4)
 EVENTS, CHANCES = np.array([0.0, 0, 1, 1]), np.array([[0.9, 0.1], [0.6, 0.4], [0.65, 0.35], [0.2, 0.8]])
 
 
 def test_regression_metrics():
-    found = metrics.score_all(Target("y", "regression"), Y, FITTED, EVEN)
+    found = task_of(Target("y", "regression")).score(Y, FITTED, EVEN)
     assert found == pytest.approx({"rmse": math.sqrt(1.5 / 4), "mae": 0.5, "r2": 1 - 1.5 / 29.1875})
 
 
 def test_metrics_of_two_classes():
-    found = metrics.score_all(Target("y", "classification", ("a", "b")), EVENTS, CHANCES, EVEN)
+    found = task_of(Target("y", "classification", ("a", "b"))).score(EVENTS, CHANCES, EVEN)
     logloss = -math.log(0.9 * 0.6 * 0.35 * 0.8) / 4
     assert found == pytest.approx({"logloss": logloss, "accuracy": 0.75, "auc": 0.75, "brier": 0.6325 / 4})
 
@@ -49,19 +49,19 @@ def test_pinball_and_deviances():
 @pytest.mark.parametrize(
     ("target", "y", "predicted"),
     [
-        (Target("y", "regression", yardstick=LossMetric("pinball", 0.2)), Y, FITTED),
+        (Target("y", "regression", loss_metric=LossMetric("pinball", 0.2)), Y, FITTED),
         (Target("y", "classification", ("a", "b")), EVENTS, CHANCES),
     ],
 )
 def test_a_weight_counts_as_repeats(target, y, predicted):
     repeats = np.array([1, 3, 2, 1])
-    repeated = metrics.score_all(target, y.repeat(repeats), predicted.repeat(repeats, axis=0), np.ones(7))
-    assert metrics.score_all(target, y, predicted, repeats.astype(float)) == pytest.approx(repeated)
+    repeated = task_of(target).score(y.repeat(repeats), predicted.repeat(repeats, axis=0), np.ones(7))
+    assert task_of(target).score(y, predicted, repeats.astype(float)) == pytest.approx(repeated)
 
 
 def test_a_log_target_is_scored_on_both_scales():
     y, predicted = np.log([1, 100]), np.log([[10], [10]])
-    found = metrics.score_all(Target("y", "regression", transform="log"), y, predicted, np.ones(2))
+    found = task_of(Target("y", "regression", transform="log")).score(y, predicted, np.ones(2))
     assert next(iter(found)) == "log_rmse"
     assert (found["log_rmse"], found["mae"]) == pytest.approx((math.log(10), 49.5))
 

@@ -6,14 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from treecli.api.judging import gather_evidence
-from treecli.api.runs import open_run
-from treecli.api.unseen import sort_rows
 
 import treecli
 from tests.support import mixed_table
 from treecli.config.families import FAMILIES
-from treecli.model.metrics import score_all
 from treecli.output.report import page as composing
 
 LIGHT = {
@@ -185,8 +181,8 @@ def test_selection_and_tuning_show_and_the_error_is_of_rows_kept_from_tuning(cli
     assert "80 rows of train.csv that tuning never saw" in page.text
     assert f"The model uses min_leaf {model.config.model.min_leaf}." in page.text
     assert page.rows["selection"][1][0] == "=1+1" and len(page.rows["tuning"]) > 1
-    Path("run/selection.csv").write_text("edited\n")
-    assert "leaves it out" in cli("report", "run", "--top", 0).err and "selection" not in saved().rows
+    Path("run/selection.json").write_text("edited\n")
+    assert "is not used" in cli("report", "run", "--top", 0).err and "selection" not in saved().rows
 
 
 def test_the_page_stands_alone_and_users_text_stays_text():
@@ -205,12 +201,10 @@ def test_the_page_stands_alone_and_users_text_stays_text():
 
 def test_under_time_only_later_rows_are_judged():
     frame = mixed_table().assign(when=np.arange(400))
-    run = open_run(fit(frame, "forest", time="when"))
-    data, predicted = gather_evidence(run, sort_rows(run, frame, None), is_given=True).judged
-    assert data.time.min() == 320
-    assert score_all(data.schema.target, data.y, predicted, data.weight) == pytest.approx(
-        run.model.assessments[0].metrics
-    )
+    model = fit(frame, "forest", time="when")
+    predictions = treecli.Run(model).evaluation_rows(frame).predictions()
+    assert predictions.data.time.min() == 320
+    assert model.task.score(*predictions.arrays) == pytest.approx(model.assessments[0].metrics)
 
 
 def test_mistakes_are_refused(cli):

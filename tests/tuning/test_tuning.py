@@ -5,16 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from treecli.tuning.finals import Finalist, Judge, seal_rows
-from treecli.tuning.scoring import Course
 
 import treecli
 from tests.support import encoded, mixed_table
 from treecli.config.families import FAMILIES
 from treecli.config.resolve import resolve_config
-from treecli.families.base import Fit, Training
-from treecli.model.abilities import HeldOut
 from treecli.output.journal import Journal
+from treecli.validation.resampling import search_split
 
 TABLE, VALID = mixed_table(300), mixed_table(100, seed=1)
 RIDGE = {"model": "linear", "space": {"l2": {"low": 0.01, "high": 1e4, "log": True}}}
@@ -91,7 +88,7 @@ def test_threads_change_nothing():
 
 
 def test_the_trials_never_see_the_rows_that_measure_the_winner():
-    sealed = seal_rows(Training(encoded(TABLE, "y"), resolve_config(None, {}).seed)).test
+    sealed = search_split(encoded(TABLE, "y"), resolve_config(None, {}).seed).test
     changed = TABLE.assign(y=TABLE.y + 100 * TABLE.index.isin(sealed))
     before, after = (treecli.tune(frame, "y", trials=10, **RIDGE) for frame in (TABLE, changed))
     assert timeless(before.trials).equals(timeless(after.trials))
@@ -107,29 +104,20 @@ def test_groups_govern_the_trials_and_the_test_rows():
     assert tuning.trials.rmse.min() > 0.8 * frame.y.std() and tuning.model.assessments[0].metrics["r2"] < 0.15
 
 
-def test_the_best_trials_meet_the_defaults_at_full_strength():
+def test_the_best_trial_meets_the_defaults_at_full_effort():
     tuning = treecli.tune(TABLE, "y", valid=VALID, trials=13, folds=2, all_folds=True, **QUICK["gbm"])
     plain = treecli.fit(TABLE, "y", **QUICK["gbm"])
-    ahead = tuning.trials[tuning.trials.rmse < tuning.trials.rmse[0]].nsmallest(2, "rmse").trial
+    ahead = tuning.trials[tuning.trials.rmse < tuning.trials.rmse[0]].nsmallest(1, "rmse").trial
     assert len(ahead) and set(tuning.final_losses) == {1, *ahead}
     assert tuning.final_losses[1] == pytest.approx(plain.metrics.value[0])
     assert tuning.final_losses[tuning.winner] <= tuning.final_losses[1]
 
 
-def test_finalists_meet_on_a_fold_where_time_order_leaves_them_no_held_out_rows():
+def test_the_guard_compares_on_a_fold_where_time_order_leaves_no_held_out_rows():
     frame = TABLE.assign(day=np.arange(300))
-    tuning = treecli.tune(frame, "y", time="day", trials=3, folds=3, **QUICK["gbm"])
+    tuning = treecli.tune(frame, "y", time="day", trials=13, folds=3, **QUICK["gbm"])
     earlier = treecli.fit(frame[:180], "y", time="day", **QUICK["gbm"])
     assert tuning.final_losses[1] == pytest.approx(earlier.evaluate(frame[180:240]).value[0])
-
-
-def test_a_challenger_must_win_by_more_than_chance():
-    data, config, random = encoded(TABLE, "y"), resolve_config(None, {}), np.random.default_rng(0)
-    y, misses = data.y[:, None], random.normal(size=(300, 1))
-    champion = Finalist(1, config, Fit(None, held_out=HeldOut("valid", y + misses)), 0.0)
-    judge = Judge(data, np.arange(300), champion, Course(config, [(data, None)], None))
-    assert judge.is_clearly_better(y + 0.99 * misses, y + misses)  # a little better on every row
-    assert not judge.is_clearly_better(y + 0.99 * random.permutation(misses), y + misses)
 
 
 @pytest.mark.parametrize(("family", "limit"), [("gbm", 50), ("linear", 10)])
@@ -142,20 +130,11 @@ def test_a_time_limit_ends_the_search(family, limit, monkeypatch):
     assert limit / 2 < time.time() <= limit and len(tuning.trials) > 5
 
 
-def test_spare_time_goes_on_more_bags(monkeypatch):
-    ticks = itertools.count()
-    for name in "time", "perf_counter":
-        monkeypatch.setattr(time, name, lambda: next(ticks) / 100)
-    tuning = treecli.tune(TABLE, "y", time_limit=60, learning_rate=0.5, growth="oblivious", threads=1)
-    assert time.time() <= 60 and tuning.config.model.bags >= 5
-    assert treecli.fit(TABLE, config=tuning.config).predict(VALID).equals(tuning.model.predict(VALID))
-
-
 @pytest.mark.parametrize("family", ["gbm", "forest"])
-def test_no_time_at_all_still_gives_a_model(family, caplog):
+def test_no_time_at_all_still_gives_the_model_of_fit(family, caplog):
     tuning = treecli.tune(TABLE, "y", model=family, time_limit=1e-6)
-    assert "weaker" in caplog.text and tuning.config.model.trees == 20
-    assert "not tuned" in caplog.text and tuning.trials.empty and tuning.model.evaluate(VALID).value[2] > 0.6
+    assert "not tuned" in caplog.text and tuning.trials.empty
+    assert tuning.model.predict(VALID).equals(treecli.fit(TABLE, "y", model=family).predict(VALID))
 
 
 @pytest.mark.parametrize("method", ["tpe", "staged"])

@@ -10,7 +10,8 @@ import pytest
 import treecli
 from tests.support import encoded, mixed_table
 from treecli.model.assessment import Costs
-from treecli.validation.calibration import Predicted, choose_cutoff
+from treecli.model.predictions import Predictions
+from treecli.validation.calibration import choose_cutoff
 
 
 def fanning(rows, seed):
@@ -69,7 +70,7 @@ def test_calibrating_on_the_command_line(cli):
     fanning(60, 0).to_csv("data.csv", index=False)
     training = ("data.csv", "-t", "y", "-m", "linear")
     cli("fit", *training, "-o", "bare")
-    assert "fit --calibrate" in cli("predict", "bare", "data.csv", "--interval", "0.9", status=2).err
+    assert "Fit it with --calibrate" in cli("predict", "bare", "data.csv", "--interval", "0.9", status=2).err
     headline = cli("fit", *training, "--calibrate", "-o", "run").table.iloc[0]
     cli("cv", *training, "-o", "folds")
     misses = pd.read_csv("folds/predictions.csv").eval("actual - prediction")
@@ -98,7 +99,7 @@ def test_no_cutoff_costs_less_than_the_chosen_one(seed):
     def cost(cutoff):
         return (data.weight * ((chance >= cutoff) != data.y) * np.where(data.y, costs.miss, 1)).sum()
 
-    chosen = choose_cutoff(Predicted(data, np.column_stack([1 - chance, chance])), costs)
+    chosen = choose_cutoff(Predictions("cv", data, np.column_stack([1 - chance, chance])), costs)
     assert cost(chosen) == pytest.approx(min(map(cost, np.linspace(0, 1, 201))))
 
 

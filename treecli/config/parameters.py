@@ -51,7 +51,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     averages_rounds: ClassVar[bool] = False  # more rounds only steady it, so a best round would be noise
     takes_many_classes: ClassVar[bool] = True
     nests_trees: ClassVar[bool] = False  # round n of its log is the model with `trees` = n
-    blends: ClassVar[tuple[str, ...]] = ()  # parameters of which it blends several values if they are unset
+    blends: ClassVar[dict[str, Any]] = {}  # parameters that it blends if they are unset, and a trial's one value
     takes_fold_column: ClassVar[bool] = False  # under `fit`, as the folds of its own cross-validation
 
     @classmethod

@@ -10,8 +10,9 @@ import numpy as np
 
 from treecli.runtime.arrays import Bytes, Floats, Ints32
 from treecli.runtime.jit import helper, inline, kernel
-from treecli.trees.ensemble import Ensemble, split_value, value_goes_right
+from treecli.trees.ensemble import Ensemble, split_value
 from treecli.trees.predict import LANES, is_plain
+from treecli.trees.primitives import child
 
 
 class PermutedBlock(NamedTuple):
@@ -20,7 +21,7 @@ class PermutedBlock(NamedTuple):
     x: Floats  # [column, row]
     first_column: int
     stand_ins: Floats  # [row, column - first_column, repeat]; a position in it, flattened, names a copy
-    is_open: Bytes  # [tree, row]: which rows each tree judges; empty if all do
+    is_open: Bytes  # [tree, row]: which rows each tree predicts; empty if all do
 
 
 class PathScratch(NamedTuple):
@@ -45,11 +46,9 @@ def make_scratch(trees: Ensemble, swap: PermutedBlock) -> PathScratch:
 
 
 @inline
-def _child(trees: Ensemble, index: np.uint64, value: float, plain: bool) -> np.uint32:
+def _next_node(trees: Ensemble, index: np.uint64, value: float, plain: bool) -> np.uint32:
     node = trees.nodes[index]
-    if plain:
-        return node["left"] + np.uint32(value >= node["threshold"])
-    return node["left"] + np.uint32(value_goes_right(node, split_value(node, trees.level_ranks, value)))
+    return child(node, value if plain else split_value(node, trees.level_ranks, value), plain)
 
 
 @inline
@@ -59,7 +58,7 @@ def _descend(trees: Ensemble, tree: int, swap: PermutedBlock, count: int, scratc
         here, below = scratch.paths[level], scratch.paths[level + np.uint64(1)]
         for lane in range(np.uint64(count)):
             value = swap.x[trees.nodes[root + here[lane]]["feature"], scratch.rows[lane]]
-            below[lane] = _child(trees, root + here[lane], value, plain)
+            below[lane] = _next_node(trees, root + here[lane], value, plain)
 
 
 @inline
@@ -80,7 +79,7 @@ def _find_strays(
         for copy in range(first, first + repeats):
             stray, at, last = (
                 scratch.strays[found],
-                _child(trees, index, stand_ins[copy], plain),
+                _next_node(trees, index, stand_ins[copy], plain),
                 scratch.strayed_in[copy],
             )
             stray["copy"], stray["lane"], stray["column"], stray["at"] = copy, lane, column, at
@@ -101,7 +100,7 @@ def _descend_strays(
             at = stray["at"]
             feature = trees.nodes[root + at]["feature"]
             own, stand_in = swap.x[feature, scratch.rows[stray["lane"]]], stand_ins[stray["copy"]]
-            stray["at"] = _child(trees, root + at, stand_in if feature == stray["column"] else own, plain)
+            stray["at"] = _next_node(trees, root + at, stand_in if feature == stray["column"] else own, plain)
             has_moved |= stray["at"] != at
         if not has_moved:
             break

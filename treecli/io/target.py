@@ -194,6 +194,8 @@ def _as_amounts(text: Text, task: str | None, notation: Notation) -> ParseAttemp
 def find_target(cells: Cells, config: Config, notation: Notation, is_category: bool) -> tuple[Target, Floats]:
     """The target and its encoded values, from rows that all have one."""
     task, numbers, unit = _asked_task(config, is_category), cells, ""
+    if isinstance(cells, Text) and config.data.task is None and task == config.model.implied_task() == "regression":
+        task = task if read_numbers(cells, notation).resembles.any() else None  # labels: the setting is what is wrong
     if isinstance(cells, Text) and (attempt := _as_amounts(cells, task, notation)):
         numbers, unit = attempt.numbers(), attempt.unit
     if isinstance(numbers, Text) or (task or _task_of_numbers(cells.name, numbers.values())) == "classification":

@@ -64,7 +64,7 @@ def _is_mostly_unique(text: Text) -> bool:
 def _category(text: Text, label_case: str | None) -> Feature:
     twins = [] if label_case == "keep" else case_twins(text)
     if label_case is None and (twins := [labels for labels in twins if is_word(labels[0])]):
-        others = f", and {len(twins) - 1:,} more like it" * (len(twins) > 1)
+        others = f", and {len(twins) - 1:,} more like it" if len(twins) > 1 else ""
         warn(
             f"In {text.name!r}, {quoted(twins[0][1])} is read as {quoted(twins[0][0])}{others}. "
             f"{option('label_case', 'keep')} tells them apart."

@@ -13,7 +13,8 @@ from treecli.runtime.jit import helper, inline, kernel
 from treecli.runtime.jit.intrinsics import prefetch
 from treecli.runtime.parallel import run_blocks, thread_count
 from treecli.trees.bytewise import BLOCK, add_trees_bytewise, make_scratch, plan_bytewise, suits_bytewise
-from treecli.trees.ensemble import Ensemble, Node, Nodes, Ranks, goes_right, split_value, value_goes_right
+from treecli.trees.ensemble import Ensemble, Nodes, Ranks, goes_right, split_value
+from treecli.trees.primitives import child
 
 LANES = 128  # rows in lockstep
 LOCKSTEP_LEVELS = 8  # deeper than this, rows that have arrived are set aside
@@ -38,20 +39,15 @@ def make_lanes() -> Lanes:
 
 
 @inline
-def _child(node: Node, value: float, plain: bool) -> np.uint32:
-    return node["left"] + np.uint32(value >= node["threshold"] if plain else value_goes_right(node, value))
-
-
-@inline
 def _descend_together(nodes: Nodes, levels: int, x: Floats, rows: tuple[int, int], at: np.ndarray, plain: bool) -> None:
     """The first levels of a tree of numeric splits."""
     first, count = np.uint64(rows[0]), np.uint64(rows[1])
     for lane in range(count):
-        at[lane] = _child(nodes[0], x[nodes[0]["feature"], first + lane], plain)
+        at[lane] = child(nodes[0], x[nodes[0]["feature"], first + lane], plain)
     for _ in range(1, levels):
         for lane in range(count):
             node = nodes[at[lane]]
-            at[lane] = _child(node, x[node["feature"], first + lane], plain)
+            at[lane] = child(node, x[node["feature"], first + lane], plain)
 
 
 @inline
@@ -82,7 +78,7 @@ def _descend_moving(trees: Ensemble, tree: int, x: Floats, first: int, count: in
             lane = lanes.moving[position]
             before = lanes.at[lane]
             value = lanes.values[lane] if has_levels else x[nodes[before]["feature"], first_row + lane]
-            lanes.at[lane] = after = _child(nodes[before], value, plain)
+            lanes.at[lane] = after = child(nodes[before], value, plain)
             prefetch(nodes, after)
             lanes.moving[kept] = lane
             kept += np.uint64(after != before)

@@ -138,7 +138,7 @@ class Search:
 
     def _winning_values(self, best: Trial, is_guarded: bool) -> Values:
         """In its own space, a family blends what a trial had to choose between."""
-        blended = self.config.model.blends if is_guarded else ()
+        blended = self.config.model.blends if is_guarded else {}
         return {name: value for name, value in best.chosen.items() if name not in blended}
 
     def _refit_best(self, baseline: FinalFit | None, is_guarded: bool, end: float) -> FinalFit:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from treecli.config.schema import Config
-from treecli.config.space import Dimension, Values, with_values
+from treecli.config.space import Dimension, Values, objection, with_values
 from treecli.data.dataset import Dataset
 from treecli.model.metrics import Metric
 from treecli.model.tasks import task_of
@@ -51,8 +51,14 @@ class Scoring(NamedTuple):
         return not len(self.resampling.folds[0].split.test)
 
     def trial_config(self, values: Values) -> Config:
-        """These values at low effort."""
-        light = at_low_effort(with_trial_values(self.config, values), len(self.resampling.data))
+        """These values at low effort. No trial is a blend, which would beat the others for that alone."""
+        config = with_trial_values(self.config, values)
+        light = at_low_effort(config, len(self.resampling.data))
+        if light == config:
+            return config
+        unblended = {name: value for name, value in light.model.blends.items() if getattr(light.model, name) is None}
+        if not objection(light.model, unblended):
+            light = with_trial_values(light, unblended)
         return with_trial_values(light, {name: value for name, value in values.items() if name != "effort"})
 
 

@@ -230,7 +230,7 @@ def test_only_unsound_runs_are_warned_of(cli):
     ("arguments", "words"),
     [
         (("-t", "species"), "'species' has 3 classes"),
-        (("-t", "sex", "-s", "sigma_df=5"), "no effect on classes"),
+        (("-t", "sex", "-s", "sigma_df=5"), "does not suit classification"),
         (("-t", "sex", "-s", "draws=1000000000"), "GB of memory"),
     ],
 )

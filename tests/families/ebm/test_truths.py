@@ -127,6 +127,6 @@ def test_noise_columns_cost_little_and_do_not_flatter_the_held_out_error():
     frame = pd.DataFrame(random.random((2300, 120))).add_prefix("x")
     frame["y"] = 6 * frame["x0"] + random.normal(size=2300)
     model = ebm(frame[:300], bags=7)
-    error = model.assess(model.read(frame[300:])).metrics["rmse"]
+    error = model.assess(model.predict_labelled(frame[300:])).metrics["rmse"]
     assert error < 1.1
     assert held_out(model, "rmse") > 0.95 * (frame["y"] - 6 * frame["x0"])[:300].std()

@@ -65,7 +65,7 @@ def test_r2_follows_drucker(loss, shape):
         beta = 1 / (1 / np.average(losses, weights=weight) - 1)
         assert trees.tree_weights[tree] == pytest.approx(-np.log(beta))
         weight *= beta ** (1 - losses)
-    assert fit.log["train_rmse"][-1] == pytest.approx(np.sqrt(np.mean((fit.fitted[:, 0] - data.y) ** 2)))
+    assert fit.curves.get("train").values[-1] == pytest.approx(np.sqrt(np.mean((fit.fitted[:, 0] - data.y) ** 2)))
 
 
 def test_running_medians_equal_fresh_ones():

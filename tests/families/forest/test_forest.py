@@ -11,17 +11,17 @@ from treecli.config.resolve import resolve_config
 from treecli.families.base import Training
 from treecli.families.forest.bags import Bags, Sampling
 from treecli.model.abilities import OutOfBag
-from treecli.model.metrics import log_entries
+from treecli.model.tasks import task_of
 from treecli.runtime.errors import UserError
 from treecli.trees.predict import find_leaves
-from treecli.validation.fitting import fit_family
+from treecli.validation.fitting import fit_whole
 
 TEN_ROWS = pd.DataFrame({"x": range(1, 11), "y": [1, 1, 1, 0, 0, 0, 0, 1, 1, 1]})
 FAMILIES = ["forest", "bagging", "adaboost"]
 
 
 def fitted(data, valid=None, family="forest", **parameters):
-    return fit_family(resolve_config({"model": {"family": family, **parameters}}, {}), Training(data, 1, valid))
+    return fit_whole(Training(data, 1, valid), resolve_config({"model": {"family": family, **parameters}}, {}))
 
 
 def metric(model, part, name):
@@ -71,34 +71,39 @@ def test_curves_and_out_of_bag_predictions_equal_a_naive_count(classes):
     data = encoded(frame, "y", weight="w")
     train, valid = data.take(np.arange(701)), data.take(np.arange(701, 900))
     fit = fitted(train, valid, trees=12)
-    trees, left_out = fit.predictor.trees, fit.predictor.out_of_bag(train)
+    trees, left_out = (
+        fit.predictor.trees,
+        np.unpackbits(fit.predictor.out_of_bag(train), axis=1, count=701, bitorder="little"),
+    )
     for part, rows in [("valid", valid), ("oob", train)]:
         leaves = trees.values[trees.nodes["slot"][find_leaves(trees, rows.x)]]
         sums, votes = np.zeros_like(leaves[:, 0]), np.zeros(len(rows))
         for tree in range(12):
-            judged = left_out(tree) if part == "oob" else slice(None)
+            judged = left_out[tree] > 0 if part == "oob" else slice(None)
             sums[judged] += leaves[judged, tree]
             votes[judged] += 1
             known = votes > 0
             mean = sums[known] / votes[known, None]
-            for name, value in log_entries(part, rows.y[known], mean, rows.weight[known]).items():
-                assert fit.log[name][tree] == pytest.approx(value)
-    assert fit.held_out.predicted[known] == pytest.approx(mean)
-    assert np.isnan(fit.held_out.predicted[~known]).all()
+            expected = task_of(data).curve_values(rows.y[known], mean, rows.weight[known])
+            assert [curve.values[tree] for curve in fit.curves.only(part)] == pytest.approx(expected)
+    assert fit.held_out.values == pytest.approx(mean)
+    assert list(fit.held_out.positions) == list(np.flatnonzero(known))
 
 
 def test_a_rows_own_target_has_no_part_in_its_out_of_bag_prediction():
     frame = mixed_table(600).assign(code=[f"c{row % 150}" for row in range(600)])
     data = encoded(frame, "y")
     changed = replace(data, y=np.where(np.arange(600) == 7, -data.y, data.y))
-    before, after = (fitted(rows, trees=30).held_out.predicted for rows in (data, changed))
+    before, after = (fitted(rows, trees=30).held_out.values for rows in (data, changed))
     assert before[7] == after[7] and (before != after).any()
 
 
 def test_bags_are_given_only_for_the_training_rows():
     data = encoded(mixed_table(), "y")
     predictor = fitted(data, trees=3).predictor
-    assert isinstance(predictor, OutOfBag) and 0.3 < len(predictor.out_of_bag(data)(2)) / len(data) < 0.45
+    assert (
+        isinstance(predictor, OutOfBag) and 0.3 < np.unpackbits(predictor.out_of_bag(data)[2]).sum() / len(data) < 0.45
+    )
     assert predictor.out_of_bag(data.take(np.arange(len(data))[::-1])) is None
     assert fitted(data, trees=3, replace=False, subsample=1).predictor.out_of_bag(data) is None
 
@@ -135,7 +140,7 @@ def test_thousands_of_idle_levels_do_little_harm_and_take_little_room(classes):
     levels = [f"c{level}" for level in np.random.default_rng(1).permutation(15_000) % 5000]
     noise = np.random.default_rng(1).random(15_000)
     fits = [fitted(encoded(frame.assign(extra=extra), "y"), trees=20, min_leaf=5, mtry=2) for extra in (noise, levels)]
-    errors = [fit.log["oob_error" if classes else "oob_rmse"][-1] for fit in fits]
+    errors = [fit.curves.get("oob", "error" if classes else "rmse").values[-1] for fit in fits]
     assert errors[1] == pytest.approx(errors[0], rel=0.05)
     assert len(fits[1].predictor.trees.level_ranks) <= 20 * (5000 + 4)
 
@@ -167,7 +172,7 @@ def test_the_targets_unit_changes_nothing(family):
 
 def test_a_target_far_from_zero_is_learnt_as_well():
     data = encoded(mixed_table(), "y")
-    near, far = (fitted(replace(data, y=data.y + shift), trees=100).log["oob_rmse"][-1] for shift in (0, 1e12))
+    near, far = (fitted(replace(data, y=data.y + shift), trees=100).curves.get("oob").values[-1] for shift in (0, 1e12))
     assert far == pytest.approx(near, rel=0.03)
 
 

@@ -5,8 +5,9 @@ import pytest
 import treecli
 from tests.support import encoded, mixed_table
 from treecli.config.families.gbm import Gbm
+from treecli.config.losses import LOSSES
 from treecli.families.gbm.losses import LOSS, SOFTMAX
-from treecli.families.gbm.objective import LOSSES, make_objective
+from treecli.families.gbm.objective import make_objective
 from treecli.runtime.jit import elementary
 
 

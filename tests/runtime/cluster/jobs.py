@@ -9,7 +9,7 @@ from treecli.runtime.cluster import current_cluster
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.parallel import thread_count
-from treecli.validation.cross_validation import _run_fold
+from treecli.validation.cross_predict import fit_fold
 
 
 def whereabouts(shared, item):
@@ -32,7 +32,7 @@ def fold_or_death(data, job):
     try:
         marker.touch(exist_ok=False)
     except FileExistsError:
-        return _run_fold(data, fold)
+        return fit_fold(data, fold)
     os.kill(os.getpid(), signal.SIGKILL)
 
 

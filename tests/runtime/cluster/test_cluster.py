@@ -11,7 +11,7 @@ from tests.runtime.cluster import jobs
 from tests.support import mixed_table
 from treecli.runtime import cluster
 from treecli.runtime.jobs import run_jobs
-from treecli.validation import cross_validation
+from treecli.validation import cross_predict
 
 TABLE = mixed_table(300)
 WORK = {
@@ -96,7 +96,7 @@ def test_killed_workers_change_nothing(machines, monkeypatch, tmp_path):
         def with_a_death(function, data, folds, label, marker=marker):
             return run_jobs(jobs.fold_or_death, data, [(marker, fold) for fold in folds], label)
 
-        monkeypatch.setattr(cross_validation, "run_jobs", with_a_death)
+        monkeypatch.setattr(cross_predict, "run_jobs", with_a_death)
         monkeypatch.setattr(cluster, "WORKER_SECONDS", 120)
         with treecli.use_cluster(machines.address):
             if death == "second":

@@ -1,7 +1,7 @@
 """Gradient boosting's parameters."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -49,7 +49,7 @@ class Gbm(Parameters, frozen=True):
     family = "gbm"
     takes_offset = True
     nests_trees = True
-    blends = ("growth",)
+    blends: ClassVar[dict[str, Any]] = {"growth": "oblivious"}
 
     effort: Annotated[
         Effort, about("How much time a fit without `trees` spends: `low` takes long steps in one bag.")

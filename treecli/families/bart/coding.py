@@ -19,6 +19,7 @@ from treecli.data.binning import (
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, inner_splits
 from treecli.families.bart.rules import WIDTH, RuleColumns, word_count
+from treecli.features.target_encoding import level_effects
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints, starts_of
 from treecli.runtime.jit.simd import aligned_zeros
 from treecli.runtime.parallel import checkpoint, run_parallel
@@ -28,7 +29,6 @@ from treecli.runtime.records import stored
 MOST_SUBSET_LEVELS = WIDTH - 1
 EVENLY_SPACED_SHARE = 2 / 3
 ORDERING_FOLDS = 10
-SMOOTHING_RANGE = (0.5, 1000.0)  # in rows
 
 
 @stored("bart_coding", "cuts cut_starts level_codes level_starts missing_codes by_subset")
@@ -75,26 +75,16 @@ def _code_numbers(values: Floats, max_bins: int) -> _Coded:
     return _Coded(codes, cuts, np.empty(0, dtype=np.uint8), missing_code)
 
 
-def _level_effects(level: Ints, centred: Floats, weight: Floats, count: int) -> Floats:
-    """Each level's mean, shrunk as a random effect whose variance is estimated by moments."""
-    weights, sums = np.bincount(level, weight, count), np.bincount(level, weight * centred, count)
-    seen, squares = weights > 0, float(weight @ centred**2)
-    explained = float(np.sum(sums[seen] ** 2 / weights[seen]))
-    within = (squares - explained) / max(len(level) - seen.sum(), 1)
-    between = (explained - within * seen.sum()) / weights.sum()
-    return sums / (weights + np.clip(within / between if between > 0 else np.inf, *SMOOTHING_RANGE))
-
-
 def _code_by_effect(level: Ints, data: Dataset, count: int, folds: list[Split], max_bins: int) -> _Coded:
     weight = data.weight / data.weight.mean()
     centred = data.y - np.average(data.y, weights=weight)
     centred /= np.abs(centred).max() or 1.0
-    placed = np.zeros(len(level))
+    gradients, placed = -weight * centred, np.zeros(len(level))
     for train, test in folds:
         checkpoint()
-        placed[test] = _level_effects(level[train], centred[train], weight[train], count)[level[test]]
+        placed[test] = level_effects(level[train], count, gradients[train], weight[train])[level[test]]
     cuts = _choose_cuts(placed, max_bins)
-    codes = _bin(_level_effects(level, centred, weight, count), cuts)
+    codes = _bin(level_effects(level, count, gradients, weight), cuts)
     return _Coded(_bin(placed, cuts), np.empty(0), codes[1:], int(codes[0]))
 
 

@@ -28,6 +28,7 @@ from treecli.families.cart.state import (
 from treecli.runtime.arrays import Bools, Bytes, Floats, Ints
 from treecli.runtime.jit import helper, inline, kernel
 from treecli.trees.ensemble import Ranks, split_value
+from treecli.trees.primitives import partition
 
 
 @inline
@@ -112,21 +113,6 @@ def route_rest(side: Bytes, rows: RowNumbers, to_right: bool) -> None:
 def cast_votes(scan: ColumnScan, rows: RowNumbers, side: Bytes) -> None:
     for row in rows:
         scan.residual[row] = scan.weight[row] * (np.int64(side[row] == LEFT) - np.int64(side[row] == RIGHT))
-
-
-@helper
-def part(rows: RowNumbers, side: Bytes, spare: RowNumbers) -> int:
-    """Put the rows that go left first, keeping each side's order, and count them. No step branches."""
-    on_left = on_right = np.uint64(0)
-    for position in range(np.uint64(len(rows))):
-        row = rows[position]
-        goes_right = np.uint64(side[row])
-        rows[on_left] = spare[on_right] = row
-        on_right += goes_right
-        on_left += np.uint64(1) - goes_right
-    for position in range(on_right):
-        rows[on_left + position] = spare[position]
-    return np.int64(on_left).item()
 
 
 CELLS_PER_CALL = 1 << 24
@@ -255,8 +241,8 @@ def _make_children(
 ) -> None:
     node = tree.nodes[index]
     start, stop, held_start, held_stop = node["start"], node["stop"], node["held_start"], node["held_stop"]
-    middle = start + part(lists.rows[start:stop], lists.side, lists.spare)
-    held_middle = held_start + part(lists.held[held_start:held_stop], lists.side, lists.spare)
+    middle = start + partition(lists.rows[start:stop], lists.side, lists.spare)
+    held_middle = held_start + partition(lists.held[held_start:held_stop], lists.side, lists.spare)
     node["left"] = tree.progress[0]["nodes"]
     _add_node(tree, index, (start, middle, held_start, held_middle))
     _add_node(tree, index, (middle, stop, held_middle, held_stop))
@@ -265,7 +251,7 @@ def _make_children(
         _measure(tree, child, table, lists, scan, rules.brier)
         goes_on |= _may_split(tree.nodes[child], node["bound"] - rules.alpha, rules)
     for column in range(len(lists.ordered) if goes_on else 0):
-        part(lists.ordered[column, start:stop], lists.side, lists.spare)
+        partition(lists.ordered[column, start:stop], lists.side, lists.spare)
 
 
 @inline

@@ -9,6 +9,7 @@ from treecli.runtime.arrays import Floats
 from treecli.runtime.jit import helper, inline
 from treecli.runtime.jit.intrinsics import lowest_set_bit
 from treecli.trees.ensemble import AS_MISSING, Ranks
+from treecli.trees.primitives import sort_by_keys
 
 
 @inline
@@ -255,26 +256,6 @@ def _key_by_main_axis(scan: ColumnScan, levels: LevelScratch, count: int) -> Non
 
 
 @inline
-def _sort_by_keys(levels: LevelScratch, count: int) -> None:
-    """Shell's sort of `levels.order`; equal keys stay in the levels' own order."""
-    keys, order = levels.keys, levels.order
-    for level in range(count):
-        order[level] = level
-    gap = count
-    while gap > 1:
-        gap = gap // 3 + 1 if gap > 2 else 1
-        for position in range(gap, count):
-            level, place = order[position], position
-            while place >= gap:
-                other = order[place - gap]
-                if keys[other] < keys[level] or (keys[other] == keys[level] and other < level):
-                    break
-                order[place] = other
-                place -= gap
-            order[place] = level
-
-
-@inline
 def _start_empty(scan: ColumnScan, levels: LevelScratch, count: int) -> None:
     fill(scan.left, 0.0)
     for level in range(count):
@@ -303,7 +284,9 @@ def _walk(
     subset. The purest subset goes to `levels.best` if it beats the bar."""
     (count, size), (best, slack) = shape, bar
     if by_keys:
-        _sort_by_keys(levels, count)
+        for level in range(count):
+            levels.order[level] = level
+        sort_by_keys(levels.order[:count], levels.keys)
     _start_empty(scan, levels, count)
     on_left = best_step = 0
     for step in range(1, count if by_keys else 1 << (count - 1)):

@@ -13,7 +13,6 @@ from treecli.families.gbm.splits import (
     leaf_value,
     mark_by_side,
     order_levels,
-    partition,
     propose_split,
     score_as_leaf,
     sides_by_cut,
@@ -42,6 +41,7 @@ from treecli.runtime.arrays import Ints
 from treecli.runtime.jit import helper, inline
 from treecli.runtime.jit.team import Team, barrier
 from treecli.runtime.random import as_uniform, bits_at
+from treecli.trees.primitives import partition_by_code
 
 
 class TreeContext(NamedTuple):
@@ -182,7 +182,7 @@ def _move_rows(
 ) -> None:
     for part in (SAMPLE_START, UNSAMPLED_START):
         start, stop = stretches[parent, part], stretches[parent, part + 1]
-        middle = start + partition(lists[start:stop], codes, local.sides, local.spare)
+        middle = start + partition_by_code(lists[start:stop], codes, local.sides, local.spare)
         stretches[left, part], stretches[left, part + 1] = start, middle
         stretches[left + 1, part], stretches[left + 1, part + 1] = middle, stop
 

@@ -7,6 +7,7 @@ from treecli.runtime.arrays import Bytes, Floats, Ints
 from treecli.runtime.jit import helper, inline, outlined
 from treecli.runtime.jit.elementary import bits_of, from_bits
 from treecli.runtime.random import as_uniform, bits_at
+from treecli.trees.primitives import sort_by_keys
 
 CUT_MASK = (1 << 16) - 1
 ROUNDING = 1e-13  # a gain under this share of the parent's score is rounding error
@@ -118,17 +119,7 @@ def order_levels(
         if hessian_count:
             scan.order[count], scan.keys[count] = code, gradient / ((hessian_count >> rules.count_bits) + rules.l2)
             count += 1
-    gap = 1
-    while gap < count // 9:
-        gap = 3 * gap + 1
-    while gap:  # Shell's sort
-        for position in range(gap, count):
-            code, key = scan.order[position], scan.keys[position]
-            while position >= gap and scan.keys[position - gap] > key:
-                scan.order[position], scan.keys[position] = scan.order[position - gap], scan.keys[position - gap]
-                position -= gap
-            scan.order[position], scan.keys[position] = code, key
-        gap //= 3
+    sort_by_keys(scan.order[:count], scan.keys)
     return count
 
 
@@ -179,9 +170,6 @@ def propose_split(
         score, cut = _best_cut(gains, rules.noise, bits_at(rules.key, (group[0] << 32) + 2 * index + missing_right))
         if score > best["score"]:
             best["score"], best["column"], best["cut"], best["missing_right"] = score, index, cut, missing_right
-
-
-ONE = np.uint64(1)
 
 
 @helper
@@ -235,23 +223,6 @@ def sides_by_order(cells: Ints, node: Record, cut: int, order: Ints, sides: Byte
     for position in range(len(order)):
         sides[order[position]] = position > cut
     return gradient, hessian_count
-
-
-@outlined
-def partition(rows: np.ndarray, codes: np.ndarray, sides: Bytes, spare: np.ndarray) -> int:
-    """Put the rows that go left first, keeping their order, and return their number.
-
-    Each row is written to both sides and only one count advances, which avoids an unpredictable branch.
-    """
-    left = right = np.uint64(0)
-    for row in rows:
-        side = np.uint64(sides[codes[row]])
-        rows[left] = spare[right] = row
-        left += ONE - side
-        right += side
-    for position in range(right):
-        rows[left + position] = spare[position]
-    return int(np.int64(left))
 
 
 @outlined

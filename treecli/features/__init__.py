@@ -1,0 +1,1 @@
+"""Columns in, features out."""
