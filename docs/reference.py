@@ -1,7 +1,6 @@
-"""Writes commands.md and parameters.md from the code: `python -m docs.make_reference`."""
+"""The text of commands.md and parameters.md, from the code. `docs.build` writes them."""
 
 import inspect
-from pathlib import Path
 
 import typer
 
@@ -11,7 +10,7 @@ from treecli.config.parameters import ALIASES, Range
 from treecli.config.resolve import SECTIONS
 from treecli.config.settings import settings_of
 
-GENERATED = "<!-- Made by `python -m docs.make_reference`; edit the code, not this page. -->"
+GENERATED = "<!-- Made by `python -m docs.build`; edit the code, not this page. -->"
 
 
 def table(header, rows):
@@ -25,7 +24,11 @@ def option_row(option, context):
 
 
 def commands_page():
-    parts = ["# Commands", GENERATED]
+    parts = [
+        "# Commands",
+        GENERATED,
+        "Each command prints this with `--help`. The [guide](guide.md) shows them at work.",
+    ]
     for name, command in typer.main.get_command(make_app()).commands.items():
         about, _, examples = command.help.partition("\b\nExample:\n")
         parts += [f"## {name}", about.strip(), f"```\n{inspect.cleandoc(chr(10) + examples)}\n```"]
@@ -72,7 +75,3 @@ def parameters_page():
 
 
 PAGES = {"commands.md": commands_page, "parameters.md": parameters_page}
-
-if __name__ == "__main__":
-    for name, make in PAGES.items():
-        Path(__file__).with_name(name).write_text(make(), encoding="utf-8")
