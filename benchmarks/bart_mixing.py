@@ -1,4 +1,4 @@
-"""Coverage and mixing of BART on Friedman's function, beside dbarts'. The figures are in docs/families/bart.md.
+"""Coverage and mixing of BART on Friedman's function, beside dbarts'. The figures are in docs/methods/bart.md.
 
     python -m benchmarks.bart_mixing [--rscript PATH]
 

@@ -39,5 +39,6 @@ def test_the_example_family_and_metric_work_in_a_copy_of_the_source(tmp_path):
     np.testing.assert_allclose(run("predict", "run", BOSTON)["prediction"], expected)
     assert run("importance", "run")["feature"][0] == "lstat"
     assert run("pdp", "run", "-f", "lstat", "--no-plot")["prediction"].round(6).nunique() == 2
+    assert run("fit", BOSTON, "-t", "medv", "-s", "loss=upper", "-s", "trees=3")["metric"][0] == "pinball"
     assert "worst" in set(run("cv", BOSTON, "-t", "medv", "-m", "stump")["metric"])
     assert len(run("tune", BOSTON, "-t", "medv", "-m", "stump", "--space", "shrink=0.5,1", "--metric", "worst")) >= 2

@@ -65,7 +65,7 @@ def in_onnxruntime(model, frame):
     return pd.DataFrame({output.name: values for output, values in zip(session.get_outputs(), results, strict=True)})
 
 
-# From here on: a reader of the JSON format, written from docs/export.md.
+# From here on: a reader of the JSON format, written from docs/methods/export.md.
 
 
 def _level(matching, spellings, label):

@@ -1,4 +1,4 @@
-"""Filling in the parameters that the user left unset. docs/families/gbm.md gives the reasons."""
+"""Filling in the parameters that the user left unset. docs/methods/gbm.md gives the reasons."""
 
 import math
 from typing import Any

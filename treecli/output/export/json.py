@@ -1,4 +1,4 @@
-"""A model as one JSON document, in the format that docs/export.md describes."""
+"""A model as one JSON document, in the format that docs/methods/export.md describes."""
 
 import json
 import math
