@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from treecli.api.run import ModelSource, ReadingOptions, Run, Versus, open_rival
 from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config, with_data
 from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
 from treecli.inspection import importance as measures
 from treecli.inspection import selection as screening
 from treecli.inspection.importance import Ranking
-from treecli.inspection.ranking import REPEATS, by_own_measure, by_permutation
+from treecli.inspection.ranking import REPEATS, beside_own_measures, by_own_measure, by_permutation
 from treecli.inspection.selection import Selection
 from treecli.io.load import Source
 from treecli.model.terms import Tabulated
@@ -70,6 +72,8 @@ def rows_to_judge_by(run: Run, data: Source | None, reading: ReadingOptions) -> 
 
 def _rank_one(runs: list[Run], run: Run, data: Source | None, how: Measuring, reading: ReadingOptions) -> Ranking:
     config, model, repeats = _config(runs, run, how), run.model, how.repeats or REPEATS
+    if how.method is None:
+        return beside_own_measures(rows_to_judge_by(run, data, reading), config, repeats)
     if how.method == "permutation":
         return by_permutation(rows_to_judge_by(run, data, reading), config, repeats)
     if how.method == "drop":
@@ -100,13 +104,25 @@ def _check_comparable(run: Run, first: Run, method: str) -> None:
         )
 
 
+def _default_method(runs: list[Run], data: Source | None) -> str | None:
+    """None stands for permutation, with the model's own measures beside it."""
+    if data is not None or not all(run.model.predictor.importances() for run in runs):
+        return "permutation"
+    try:
+        for run in runs:
+            run.rows()
+    except (UserError, OSError):
+        note(f"The training rows are not at hand. Given {option('data')}, columns are ranked on held-out rows.")
+        return "own"
+    return None if len(runs) == 1 else "permutation"
+
+
 def rank(rivals: dict[str, Run], data: Source | None, how: Measuring, reading: ReadingOptions) -> dict[str, Ranking]:
     """Each model's ranking, by the model's name."""
     runs = list(rivals.values())
-    has_own = all(run.model.predictor.importances() for run in runs)
-    method = how.method or ("own" if data is None and has_own else "permutation")
+    method = how.method or _default_method(runs, data)
     for run in runs:
-        _check_comparable(run, runs[0], method)
+        _check_comparable(run, runs[0], method or "permutation")
     rankings = [_rank_one(runs, run, data, how._replace(method=method), reading) for run in runs]
     if len({ranking.meaning for ranking in rankings}) > 1:  # such as log-odds beside probabilities
         rankings = [measures.as_shares(ranking) for ranking in rankings]
@@ -148,16 +164,18 @@ def _select(
     if not rows.is_training:
         note(f"{option('data')} is not the training table. The model is refitted on its folds to select its columns.")
     table, quick = rows.rows, at_low_effort(config, len(rows.rows))
-    if probes:
-        measure = "permutation" if not run.model.predictor.importances() else how.method
-        found = screening.screen_against_probes(config, table, probes, measure, how.repeats or REPEATS)
-    elif rule == "drop":
-        found = screening.screen_by_elimination(quick, refit_folds(table, config))
-    else:
-        found = screening.screen_against_copies(
-            quick, table, how.repeats or screening.DRAWS, how.folds or screening.FOLDS
-        )
-    selection = screening.conclude(found, config, table, rows.unseen if rows.is_training else None)
+
+    def screen(part: Dataset, repeats: int | None, folds: int | None) -> screening.Screening:
+        if probes:
+            measure = "permutation" if not run.model.predictor.importances() else how.method
+            return screening.screen_against_probes(config, part, probes, measure, repeats or REPEATS, folds)
+        if rule == "drop":
+            return screening.screen_by_elimination(quick, refit_folds(part, config, folds))
+        return screening.screen_against_copies(quick, part, repeats or screening.DRAWS, folds or screening.FOLDS)
+
+    found, unseen = screen(table, how.repeats, how.folds), rows.unseen if rows.is_training else None
+    rough = partial(screen, repeats=screening.ROUGH_DRAWS, folds=screening.ROUGH_FOLDS)
+    selection = screening.conclude(found, rough, config, table, unseen)
     return replace(selection, config=_runnable(selection.config, run, data, reading))
 
 
@@ -219,7 +237,8 @@ def importance(
     cluster: str | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """`feature, importance, …`, the most important first: the model's own measures, or with `data`, by permutation.
+    """`feature, importance, …`, the most important first: by permutation of held-out rows, which are those of
+    `data` or of the run's training file. Without either, by the model's own measures.
 
     `method` is "own", "permutation", "shap", "drop", or one of the model's own measures. `versus` puts other models
     beside this one. `select` or `probes` gives the table of `treecli.select`. `out=True` saves in the run folder.

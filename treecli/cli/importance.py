@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BAR_WIDTH = 20
-METHODS = "own (without DATA), permutation (with DATA), shap, drop, or one of the model's own measures, such as cover."
+METHODS = "permutation (the default), own, shap, drop, or one of the model's own measures, such as cover."
 
 
 def _print(table: "pd.DataFrame", format: Literal["table", "csv", "json"] | None) -> None:

@@ -52,7 +52,6 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     takes_many_classes: ClassVar[bool] = True
     nests_trees: ClassVar[bool] = False  # round n of its log is the model with `trees` = n
     blends: ClassVar[dict[str, Any]] = {}  # parameters that it blends if they are unset, and a trial's one value
-    takes_fold_column: ClassVar[bool] = False  # under `fit`, as the folds of its own cross-validation
 
     @classmethod
     def has_best_round(cls) -> bool:

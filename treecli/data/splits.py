@@ -1,6 +1,7 @@
 """Dealing rows into training and held-out parts. Every split in treecli, inner ones too, is made here, so
 that groups stay together, time runs forward and classes keep their shares everywhere."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
 from treecli.runtime.random import generator
+
+ENOUGH_ROWS = 4000  # held out; they give an error to about a percent
+CHOOSING_BLOCKS = 5
+LATEST_CUTS = np.array([0.5, 0.6, 0.7, 0.8, 0.9])
 
 
 class Split(NamedTuple):
@@ -37,6 +42,30 @@ def units(data: Dataset) -> Ints:
     ends: Floats = np.full(groups.max() + 1, -np.inf)
     np.maximum.at(ends, groups, data.time)
     return np.unique(ends[groups], return_inverse=True)[1]
+
+
+def blocks(data: Dataset, count: int) -> Ints:
+    """For each row, one of at most `count` blocks of whole units. Rows in time order form consecutive blocks."""
+    unit = units(data)
+    count = min(count, int(unit.max()) + 1)
+    return unit % count if data.time is None else unit * count // (unit.max() + 1)
+
+
+def each_block(data: Dataset) -> list[tuple[Bools, Bools]]:
+    """For choices that no row may make for itself: each block's rows, and those that choose for it. A table of one
+    unit has no others."""
+    block = blocks(data, CHOOSING_BLOCKS)
+    return [(block == own, (block != own) | (block.max() == 0)) for own in range(block.max() + 1)]
+
+
+def given_folds(data: Dataset) -> int:
+    """How many folds the user's fold column makes."""
+    return 0 if data.fold is None or (count := len(np.unique(data.fold))) < 2 else count
+
+
+def _folds_as_groups(data: Dataset) -> Dataset:
+    """The user's folds may keep related rows together, so no other split cuts one."""
+    return replace(data, group=data.fold, time=None, fold=None) if given_folds(data) else data
 
 
 def _dealing_order(data: Dataset, unit: Ints, seed: int) -> Ints:
@@ -87,9 +116,10 @@ def require_room_for_folds(data: Dataset, count: int) -> None:
 
 def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     """`count` folds; or those of the fold column, if the data has one."""
-    if data.fold is not None and len(names := np.unique(data.fold)) > 1:
-        require_room_for_folds(data, len(names))
-        return [_split(data.fold != name, data.fold == name) for name in names]
+    if given_folds(data):
+        assert data.fold is not None
+        require_room_for_folds(data, given_folds(data))
+        return [_split(data.fold != name, data.fold == name) for name in np.unique(data.fold)]
     if count > most_folds(data):
         what = "moments" if data.time is not None else "groups" if data.group is not None else "rows"
         raise UserError(f"There are too few {what} for {count} folds. Give more data, or fewer {option('folds')}.")
@@ -103,6 +133,8 @@ def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
 
 def make_holdout(data: Dataset, share: float, seed: int) -> Split:
     """Set about `share` of the rows aside: the latest ones, if there is a time column."""
+    if given_folds(data) > 2:  # two must be left
+        data = _folds_as_groups(data)
     unit = units(data)
     if unit.max() == 0:
         raise UserError("No rows can be held out: there is only one row, group or moment.")
@@ -115,12 +147,32 @@ def make_holdout(data: Dataset, share: float, seed: int) -> Split:
     return _split(~is_held[unit], is_held[unit])
 
 
+def _usable(splits: list[Split]) -> list[Split]:
+    return [split for split in splits if len(split.train) and len(split.test)]
+
+
 def inner_splits(data: Dataset, folds: int, seed: int, *, latest_only: bool = False) -> list[Split]:
     """The splits that a family makes of its own training rows: `folds` of them, fewer if the rows allow no more,
     and none if they cannot be split. Rows in time order give just their last stretch if `latest_only`."""
-    most = most_folds(data)
-    if latest_only and data.time is not None:
-        splits = [make_holdout(data, 1 / folds, seed)] if most else []
+    if given_folds(data) > folds:
+        data = _folds_as_groups(data)
+    most = given_folds(data) or most_folds(data)
+    if latest_only and data.time is not None and not given_folds(data):
+        return _usable([make_holdout(data, 1 / folds, seed)] if most else [])
+    return _usable(make_folds(data, min(folds, most), seed) if most > 1 else [])
+
+
+def folds_needed(splits: list[Split], enough_rows: int = ENOUGH_ROWS) -> int:
+    """How many, from the last one back, hold out enough rows."""
+    return int(np.searchsorted(np.cumsum([len(split.test) for split in reversed(splits)]), enough_rows)) + 1
+
+
+def measuring_splits(data: Dataset, folds: int, seed: int, enough_rows: int = ENOUGH_ROWS) -> list[Split]:
+    """Just so many inner splits as hold out enough rows. In time order they are the latest tenths of the rows, back
+    to the middle at most: a model of fewer rows would say little of the one that has all."""
+    if data.time is None or given_folds(data):
+        splits = inner_splits(data, folds, seed)
     else:
-        splits = make_folds(data, min(folds, most), seed) if most > 1 else []
-    return [split for split in splits if len(split.train) and len(split.test)]
+        unit = units(data)
+        splits = _usable(_forward(data, unit, LATEST_CUTS[-unit.max() :])) if unit.max() else []
+    return splits[::-1][: folds_needed(splits, enough_rows)]

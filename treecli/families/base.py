@@ -10,15 +10,16 @@ from treecli.config.families import family_module
 from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.data.splits import Split
+from treecli.data.splits import Split, measuring_splits
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.losses import check_loss, loss_of
-from treecli.model.predictions import HeldOutBySubtree, Predictions
+from treecli.model.predictions import Basis, HeldOutBySubtree, Predictions
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
+from treecli.runtime.random import derive_seed
 
 
 class Training(NamedTuple):
@@ -31,6 +32,14 @@ class Training(NamedTuple):
     measures_itself: bool = True  # if not, only the predictor and the eval set's curves are wanted
 
 
+class Refits(NamedTuple):
+    """How a model is to be measured if no part of it can do that honestly: by refits on these splits."""
+
+    splits: Sequence[Split]
+    basis: Basis = "inner"
+    with_curves: bool = False  # then the refits have all the model's rounds; otherwise they are of low effort
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """What a family returns."""
@@ -39,9 +48,20 @@ class Fit:
     curves: Curves = field(default_factory=Curves)
     fitted: Floats | None = None  # predictions of the training rows, if they are worth a training error
     held_out: Predictions | None = None  # of training rows, by parts of the model that did not see them
-    validate_on: Sequence[Split] = ()  # if it has no such parts: splits on which refits should measure it
+    refits: Refits | None = None  # if it has no such parts
     by_subtree: HeldOutBySubtree | None = None
     remark: str = ""  # for the user, if this fit becomes the model
+
+
+def quick_refits(training: Training, folds: int, basis: Basis = "inner") -> Refits | None:
+    """On up to so many folds. Inner folds are not needed beside validation rows."""
+    if not (folds and training.measures_itself) or (training.valid is not None and basis == "inner"):
+        return None
+    return Refits(measuring_splits(training.data, folds, derive_seed(training.seed, "xval")), basis)
+
+
+def warn_of_cap(rounds: int, way_out: str) -> None:
+    warn(f"The fit was still improving when it reached its limit of {rounds:,} rounds. {way_out}")
 
 
 def can_take(parameters: Parameters, data: Dataset) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treecli.data.splits import Split, inner_splits
+from treecli.data.splits import Split, given_folds, inner_splits
 from treecli.families.base import Fit, Training
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
@@ -21,7 +21,8 @@ def require_same(stored: Ensemble, derived: Ensemble) -> None:
 
 def xval_folds(training: Training, count: int) -> list[Split]:
     """`count` folds, or as many as the rows allow; those of the fold column if there is one."""
-    splits = inner_splits(training.data, count, derive_seed(training.seed, "xval")) if count else []
+    data = training.data
+    splits = inner_splits(data, given_folds(data) or count, derive_seed(training.seed, "xval")) if count else []
     if count and not splits:
         warn("These rows cannot be dealt into folds, so the tree has no cross-validated error.")
     return splits

@@ -128,7 +128,8 @@ def permute_out_of_bag(predictor: Predictor, data: Dataset, metric: Metric, repe
 def _basis(resampling: Resampling) -> str:
     if len(resampling) == 1:
         return counted(len(resampling.folds[0].split.test), "held-out row")
-    return f"{len(resampling)} held-out folds of {counted(len(resampling.data), 'row')}, refitted"
+    rows = sum(len(fold.split.test) for fold in resampling.folds)
+    return f"{len(resampling)} held-out folds of {counted(rows, 'row')}, refitted"
 
 
 def shuffled_in_refits(config: Config, resampling: Resampling, draws: Floats) -> Ranking:

@@ -6,18 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from treecli.config.schema import Config
+from treecli.data.dataset import Dataset
 from treecli.inspection import importance
 from treecli.inspection.importance import Ranking
 from treecli.inspection.refits import metric_of, shuffling_job
-from treecli.model.abilities import OutOfBag
+from treecli.model.abilities import OutOfBag, Predictor
 from treecli.model.model import Model
 from treecli.model.predictions import Predictions
+from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.naming import option
 from treecli.runtime.progress import note
 from treecli.runtime.random import generator
-from treecli.validation.cross_predict import fit_fold, pool
+from treecli.validation.cross_predict import at_low_effort, fit_fold, pool
 from treecli.validation.evaluation_rows import EvaluationRows
 
 REPEATS = 5
@@ -28,14 +30,31 @@ def _without_refits(rows: EvaluationRows, config: Config, repeats: int) -> Ranki
     predictor, metric = rows.model.predictor, metric_of(config, rows.rows)
     if rows.unseen is not None:
         return importance.permute_held_out(predictor, rows.unseen, metric, repeats, config.seed)
-    return importance.permute_out_of_bag(predictor, rows.rows, metric, repeats, config.seed)
+    return _out_of_bag(predictor, rows.rows, config, repeats) if rows.may_use_bags else None
 
 
 def by_permutation(rows: EvaluationRows, config: Config, repeats: int) -> Ranking:
-    """On unseen rows, or else out of bag, or else in refits."""
-    return _without_refits(rows, config, repeats) or importance.permute_on_folds(
-        config, rows.resampling(config), repeats
-    )
+    """On unseen rows, or else out of bag, or else in quick refits."""
+    if ranking := _without_refits(rows, config, repeats):
+        return ranking
+    resampling = rows.resampling(config).just_enough()
+    return importance.permute_on_folds(at_low_effort(config, len(resampling.data)), resampling, repeats)
+
+
+def _out_of_bag(predictor: Predictor, data: Dataset, config: Config, repeats: int) -> Ranking | None:
+    return importance.permute_out_of_bag(predictor, data, metric_of(config, data), repeats, config.seed)
+
+
+def _as_columns(out_of_bag: Ranking | None) -> dict[str, Floats]:
+    return {"oob_permutation": out_of_bag.values, "oob_std": out_of_bag.extras["std"]} if out_of_bag else {}
+
+
+def beside_own_measures(rows: EvaluationRows, config: Config, repeats: int) -> Ranking:
+    """By permutation. A model's own measures credit any column that it splits on, noise with many values too."""
+    predictor = rows.model.predictor
+    out_of_bag = _out_of_bag(predictor, rows.rows, config, repeats)
+    ranking = out_of_bag if out_of_bag and rows.may_use_bags else by_permutation(rows, config, repeats)
+    return replace(ranking, extras=ranking.extras | predictor.importances() | _as_columns(out_of_bag))
 
 
 def by_own_measure(
@@ -50,25 +69,19 @@ def by_own_measure(
         data = read_rows().rows
     except (UserError, OSError):
         return ranking
-    shuffled = importance.permute_out_of_bag(predictor, data, metric_of(config, data), repeats, config.seed)
-    if shuffled is None:
+    if (shuffled := _out_of_bag(predictor, data, config, repeats)) is None:
         return ranking
     note(f"oob_permutation is the {shuffled.meaning}, on {shuffled.basis}.")
-    extras = {"oob_permutation": shuffled.values, "oob_std": shuffled.extras["std"]}
-    return replace(ranking, extras=predictor.importances() | extras)
+    return replace(ranking, extras=predictor.importances() | _as_columns(shuffled))
 
 
 def predictions_and_ranking(rows: EvaluationRows, config: Config) -> tuple[Predictions, Ranking]:
     """For the report: both by the cheapest honest means, and from the same refits if it comes to those."""
-    predictor, schema = rows.model.predictor, rows.model.schema
     if (predictions := rows.predictions()) is not None:
         if (unseen := rows.unseen) is not None:
             sample = np.sort(generator(config.seed, "report").permutation(len(unseen))[:MOST_REPORTED_ROWS])
             rows = replace(rows, unseen=unseen.take(sample))
-        if ranking := _without_refits(rows, config, REPEATS):
-            return predictions, ranking
-        if measure := importance.direct_measure(predictor):
-            return predictions, importance.own_ranking(predictor, schema, measure)
+        return predictions, by_permutation(rows, config, REPEATS)
     resampling, basis = rows.resampling_for_error(config)
     spared = f"New rows as {option('data')}, or a fit with {option('holdout')}, would spare that."
     note(f"Refitting on {len(resampling)} folds. {spared}" if basis == "cv" else "Refitting without the test rows.")

@@ -1,7 +1,7 @@
 """Selecting columns: against shuffled copies as in Boruta, against random probes, or by backward elimination."""
 
-from dataclasses import dataclass, replace
-from itertools import count, islice
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,25 +10,23 @@ import pandas as pd
 from treecli.config.resolve import with_data
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.names import NameIndex
-from treecli.data.schema import Column, Schema
+from treecli.data.schema import Schema
 from treecli.families.base import Training
+from treecli.inspection.decoys import with_copies, with_probes
 from treecli.inspection.importance import own_ranking, permute_on_folds, worsening
 from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets, shuffling_job
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import counted
 from treecli.runtime.jobs import run_jobs
-from treecli.runtime.limits import require_memory
-from treecli.runtime.naming import option
-from treecli.runtime.progress import task, warn
-from treecli.runtime.random import generator
-from treecli.validation.comparison import paired_difference
-from treecli.validation.cross_predict import fit_fold, refit, with_columns
+from treecli.runtime.progress import muted, task, warn
+from treecli.validation.comparison import paired_difference, pooled_difference
+from treecli.validation.cross_predict import FoldJob, fit_fold, pool_folds, refit, with_columns
 from treecli.validation.resampling import Resampling, refit_folds
 
 DRAWS = 5
 FOLDS = 3
+ROUGH_DRAWS = ROUGH_FOLDS = 2  # of a screening within a fold
 SHUFFLES = 3  # of each column, in each refit
 PERCENTILE = 90
 NORMAL_95TH = 1.645
@@ -54,31 +52,6 @@ class Screening(NamedTuple):
     meaning: str  # of `importance`
     threshold_name: str
     method: str  # a paragraph
-
-
-def _spare_names(data: Dataset, stem: str, wanted: int) -> list[str]:
-    taken = NameIndex([*data.schema.names, *(name for name, _ in data.schema.left_out)])
-    return list(islice((name for number in count(1) if not taken.matches(name := f"{stem}_{number}")), wanted))
-
-
-def _widened(data: Dataset, columns: list[Column], x: Floats) -> Dataset:
-    return replace(
-        data, schema=replace(data.schema, columns=(*data.schema.columns, *columns)), x=np.vstack([data.x, x])
-    )
-
-
-def with_copies(data: Dataset, seed: int, draw: int) -> Dataset:
-    """The columns, then a shuffled copy of each: as many values, levels and blanks, and no bearing on the target."""
-    names = _spare_names(data, "shuffled", len(data.x))
-    columns = [replace(column, name=name) for column, name in zip(data.schema.columns, names, strict=True)]
-    return _widened(data, columns, generator(seed, "copies", draw).permuted(data.x, axis=1))
-
-
-def with_probes(data: Dataset, probes: int, seed: int) -> Dataset:
-    """The columns, then some of normal random numbers."""
-    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", f"Use fewer {option('probes')}.")
-    columns = [Column(name) for name in _spare_names(data, "random", probes)]
-    return _widened(data, columns, generator(seed, "probes").normal(size=(probes, len(data))))
 
 
 def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, int]) -> Floats:
@@ -135,11 +108,13 @@ def screen_against_copies(config: Config, data: Dataset, draws: int = DRAWS, fol
     return Screening(ranked(table), meaning, "set by shuffled copies", method)
 
 
-def screen_against_probes(config: Config, data: Dataset, probes: int, measure: str | None, repeats: int) -> Screening:
+def screen_against_probes(
+    config: Config, data: Dataset, probes: int, measure: str | None, repeats: int, folds: int | None = None
+) -> Screening:
     """The classic rule. `measure` is "permutation", or one of the model's own."""
     widened = with_probes(data, probes, config.seed)
     if measure == "permutation":
-        ranking = permute_on_folds(config, refit_folds(widened, config), repeats)
+        ranking = permute_on_folds(config, refit_folds(widened, config, folds), repeats)
     else:
         predictor = refit(config, Training(widened, config.seed, measures_itself=False)).predictor
         ranking = own_ranking(predictor, widened.schema, None if measure == "own" else measure)
@@ -247,24 +222,47 @@ def _remaining(table: pd.DataFrame, schema: Schema) -> list[int]:
     return [column for column, name in enumerate(schema.names) if name in names]
 
 
-def _errors(part: str, config: Config, resampling: Resampling, kept: list[int]) -> pd.DataFrame:
-    columns, kind = every_column(resampling.data), task_of(resampling.data)
-    scored = score_column_sets(config, resampling, [columns] if kept == columns else [columns, kept])
-    before, after = (
-        pd.DataFrame(kind.score(*result.predictions(resampling).arrays) for result in scores.results)
-        for scores in (scored[0], scored[-1])
-    )
-    errors = {name: paired_difference(after[name].to_numpy(), before[name].to_numpy()).standard_error for name in after}
-    figures = {"before": before.mean(), "after": after.mean(), "std_error": pd.Series(errors)}
+def _errors(part: str, config: Config, resampling: Resampling, kept: list[list[int]]) -> pd.DataFrame:
+    """With all columns, and with those that are `kept[fold]`."""
+    columns, task = every_column(resampling.data), task_of(resampling.data)
+    jobs = [FoldJob(config, fold) for fold in range(len(resampling))]
+    smaller = [FoldJob(config, fold, own) for fold, own in enumerate(kept) if own != columns]
+    results = run_jobs(fit_fold, resampling, jobs + smaller, "Refitting")
+    by_fold = {job.fold: result for job, result in zip(jobs + smaller, results, strict=True)}
+    before, after = pool_folds(resampling, results[: len(jobs)]), pool_folds(resampling, list(by_fold.values()))
+    figures = {
+        "before": task.score(*before.predictions.arrays),
+        "after": task.score(*after.predictions.arrays),
+        "std_error": {each.name: pooled_difference(each, [after], [before]).standard_error for each in task.metrics},
+    }
     return pd.concat({part: pd.DataFrame(figures)}, names=["data", "metric"]).reset_index()
 
 
-def conclude(screening: Screening, config: Config, data: Dataset, held_out: Dataset | None) -> Selection:
-    """`held_out` rows had no part in the screening, so their error is honest."""
+def _kept_in_folds(screen: Callable[[Dataset], Screening], resampling: Resampling) -> list[list[int]]:
+    """What the rule keeps of each fold's training rows, so that no row helps to choose the columns that score it."""
+    kept = []
+    with task("Selecting within folds", len(resampling)) as advance:
+        for fold in range(len(resampling)):
+            with muted():
+                kept.append(_remaining(screen(resampling.parts(fold)[0]).table, resampling.data.schema))
+            advance(1)
+    return kept
+
+
+def conclude(
+    screening: Screening,
+    rough_screen: Callable[[Dataset], Screening],
+    config: Config,
+    data: Dataset,
+    held_out: Dataset | None,
+) -> Selection:
+    """`rough_screen` is a quick form of the screening, to repeat within folds. `held_out` rows had no part in it."""
     kept, resampling = _remaining(screening.table, data.schema), refit_folds(data, config)
-    errors = [_errors("cv", config, resampling, kept)]
+    keeps_all = kept == every_column(data)
+    in_folds = [kept] * len(resampling) if keeps_all else _kept_in_folds(rough_screen, resampling)
+    errors = [_errors("cv", config, resampling, in_folds)]
     if held_out is not None:
-        errors.append(_errors("valid", config, Resampling.train_and_test(data, held_out), kept))
+        errors.append(_errors("valid", config, Resampling.train_and_test(data, held_out), [kept]))
     features = tuple(data.schema.names[column] for column in kept)
     selected = with_data(with_columns(config, data.schema, kept), features=features, drop=())
     table = pd.concat(errors, ignore_index=True)

@@ -60,7 +60,7 @@ def _at_cutoff(counts: Floats, cutoff: float, costs: Costs | None) -> dict[str, 
 
 def assess(predictions: Predictions, cutoff: float | None = None, costs: Costs | None = None) -> Assessment:
     task, arrays = task_of(predictions.table), predictions.arrays
-    metrics, counts = task.score(*arrays), task.confusion(*arrays, cutoff)
+    metrics, counts = task.score(*arrays), task.confusion(*arrays, predictions.cutoff_or(cutoff))
     if counts is not None:
         metrics["accuracy"] = float(np.trace(counts) / counts.sum())
         if cutoff is not None:

@@ -15,7 +15,7 @@ LEAST_PROBABILITY = 1e-15
 LEAST_MEAN = 1e-9  # of the largest target; a rival model may predict what a deviance does not allow
 
 
-def choose_class(probabilities: Floats, cutoff: float | None = None) -> Ints:
+def choose_class(probabilities: Floats, cutoff: Floats | float | None = None) -> Ints:
     """The likeliest class; or, given a cutoff, the positive one wherever its probability reaches that."""
     if cutoff is None:
         return probabilities.argmax(axis=1)

@@ -179,10 +179,16 @@ class Model:
             raise UserError(f"{option('cutoff')} is a probability, from 0 to 1, not {asked}.")
         return asked
 
+    @property
+    def _posterior(self) -> Posterior | None:
+        """The source of intervals, if there is one. It takes rows for independent, so related ones overrule it."""
+        is_overruled = self.residuals and self.residuals.of_related_rows
+        return self.predictor if isinstance(self.predictor, Posterior) and not is_overruled else None
+
     def _check_interval(self, level: float) -> None:
         if not 0 < level < 1:
             raise UserError(f"{option('interval')} is a share between 0 and 1, such as 0.9, not {level:g}.")
-        if isinstance(self.predictor, Posterior):
+        if self._posterior:
             return
         if not self.task.has_residuals:
             raise UserError(
@@ -198,8 +204,8 @@ class Model:
             warn(f"{rows} cannot vouch for an interval of {level:g}, so it may cover less.")
 
     def _limits(self, x: Floats, predicted: Floats, level: float) -> Floats:
-        if isinstance(self.predictor, Posterior):
-            return self.schema.target.untransform(self.predictor.interval(x, level, predictive=True))
+        if posterior := self._posterior:
+            return self.schema.target.untransform(posterior.interval(x, level, predictive=True))
         assert self.residuals
         return self.schema.target.untransform(self.residuals.limits(predicted[:, 0], level))
 

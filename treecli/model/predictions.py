@@ -33,6 +33,7 @@ class Predictions:
     table: Dataset
     values: Floats  # [row, output]
     rows: Ints | None = None  # of the table, if not all in order; under repeated folds a row comes several times
+    cutoffs: Floats | None = None  # [row], if each has one that it took no part in choosing
 
     @classmethod
     def where_known(cls, basis: Basis, table: Dataset, values: Floats) -> "Predictions | None":
@@ -65,7 +66,11 @@ class Predictions:
         return self.table.y[rows], self.values, self.table.weight[rows]
 
     def take(self, which: Ints) -> "Predictions":
-        return Predictions(self.basis, self.table, self.values[which], self.positions[which])
+        cutoffs = None if self.cutoffs is None else self.cutoffs[which]
+        return Predictions(self.basis, self.table, self.values[which], self.positions[which], cutoffs)
+
+    def cutoff_or(self, cutoff: float | None) -> Floats | float | None:
+        return cutoff if self.cutoffs is None else self.cutoffs
 
 
 @stored("held_out_by_subtree", "rows starts sizes firsts stops values")

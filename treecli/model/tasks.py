@@ -62,7 +62,7 @@ class Task(ABC):
     def score(self, y: Floats, predicted: Floats, weight: Floats) -> dict[str, float]:
         return {metric.name: metric.compute(y, predicted, weight) for metric in self.metrics}
 
-    def confusion(self, y: Floats, predicted: Floats, weight: Floats, cutoff: float | None) -> Floats | None:
+    def confusion(self, y: Floats, predicted: Floats, weight: Floats, cutoff: Floats | float | None) -> Floats | None:
         return None
 
     @property
@@ -258,7 +258,7 @@ class Classification(Task):
     def curve_values(self, y: Floats, predicted: Floats, weight: Floats) -> list[float]:
         return [metrics.logloss(y, predicted, weight), 1 - metrics.accuracy(y, predicted, weight)]
 
-    def confusion(self, y: Floats, predicted: Floats, weight: Floats, cutoff: float | None) -> Floats:
+    def confusion(self, y: Floats, predicted: Floats, weight: Floats, cutoff: Floats | float | None) -> Floats:
         return metrics.confusion(y, choose_class(predicted, cutoff), weight, self.outputs)
 
     def as_outputs(self, y: Floats) -> Floats:

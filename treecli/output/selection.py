@@ -49,19 +49,18 @@ def _summary(selection: Selection) -> str:
 
 def _errors(selection: Selection) -> list[str]:
     parts = {part: table.drop(columns="data") for part, table in selection.errors.groupby("data")}
+    how = "A quicker form of the selection was repeated within each fold, so no row chose the columns that score it."
+    if len(selection.features) == len(selection.schema.columns):
+        how = "No column is dropped, so the two are the same."
     blocks = [
-        f"Cross-validated error on {selection.folds} folds, with all columns and with those kept. "
+        f"Cross-validated error on {selection.folds} folds, with all columns and after selecting. {how} "
         "`std_error` is that of the change, over the folds.",
         _table(parts["cv"]),
     ]
-    if len(selection.features) == len(selection.schema.columns):
-        return [*blocks, "No column is dropped, so the two are the same, and selecting has not made them optimistic."]
-    optimism = "**The figure after is optimistic**: the columns were chosen on the same rows that score it."
     if "valid" not in parts:
-        advice = "For an honest one, fit with `--holdout` before selecting, or run `treecli evaluate` on new rows."
-        return [*blocks, f"{optimism} {advice}"]
-    honest = f"These {counted(selection.held_out_rows, 'held-out row')} had no part in choosing, so their error is not:"
-    return [*blocks, f"{optimism} {honest}", _table(parts["valid"].drop(columns="std_error"))]
+        return blocks
+    held_out = f"With the very columns that were kept, on {counted(selection.held_out_rows, 'held-out row')}:"
+    return [*blocks, held_out, _table(parts["valid"].drop(columns="std_error"))]
 
 
 def selection_page(selection: Selection, has_plot: bool = False) -> str:

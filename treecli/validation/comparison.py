@@ -1,18 +1,20 @@
 """Is A better than B? Always by the paired difference of their losses: over folds, or over blocks of rows."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from treecli.config.losses import Link
-from treecli.data.splits import units
+from treecli.data.splits import blocks, units
 from treecli.model.assessment import Assessment, Costs, assess
 from treecli.model.metrics import Metric, choose_class
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import task_of
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.parallel import checkpoint
+from treecli.validation.calibration import with_own_cutoffs
 
 MOST_BLOCKS = 50
 FEWEST_UNITS = 10  # rows or groups; fewer cannot tell skill from chance
@@ -46,12 +48,11 @@ def paired_difference(first: Floats, second: Floats | float, overlap: float = 0.
     return Difference(float(differences.mean()), spread * math.sqrt(1 / len(differences) + overlap), len(differences))
 
 
-def _jackknife(metric: Metric, predictions: Predictions, predicted: Floats) -> tuple[float, Floats]:
-    """The loss, and its pseudo-values over blocks of whole groups. Rows in time order form consecutive blocks."""
-    (y, _, weight), unit = predictions.arrays, units(predictions.data)
-    count = min(MOST_BLOCKS, int(unit.max()) + 1)
-    block = unit % count if predictions.data.time is None else unit * count // (unit.max() + 1)
-    whole, without = metric.loss(y, predicted, weight), []
+def _jackknife(metric: Metric, predictions: Predictions, predicted: Floats, block: Ints) -> tuple[float, Floats]:
+    """The loss, and its pseudo-values over the rows' blocks. They vary as the blocks' own losses would, and exist
+    even where a block is too small for the metric."""
+    y, _, weight = predictions.arrays
+    whole, without, count = metric.loss(y, predicted, weight), [], int(block.max()) + 1
     for left_out in range(count if count > 1 else 0):
         checkpoint()
         rest = block != left_out
@@ -61,9 +62,29 @@ def _jackknife(metric: Metric, predictions: Predictions, predicted: Floats) -> t
 
 def loss_difference(metric: Metric, predictions: Predictions, rival: Floats | None = None) -> Difference:
     """By how much the loss of the predictions exceeds that of a `rival`'s for the same rows; or else exceeds 0."""
-    loss, pseudo_values = _jackknife(metric, predictions, predictions.values)
-    other, other_values = (0.0, 0.0) if rival is None else _jackknife(metric, predictions, rival)
+    block = blocks(predictions.data, MOST_BLOCKS)
+    loss, pseudo_values = _jackknife(metric, predictions, predictions.values, block)
+    other, other_values = (0.0, 0.0) if rival is None else _jackknife(metric, predictions, rival, block)
     return paired_difference(pseudo_values, other_values)._replace(mean=loss - other)
+
+
+class PooledFolds(NamedTuple):
+    predictions: Predictions
+    fold: Ints  # [row], from 0
+
+
+def pooled_difference(
+    metric: Metric, first: Sequence[PooledFolds], second: Sequence[PooledFolds], overlap: float = 0.0
+) -> Difference:
+    """By how much the loss of `first` exceeds that of `second`. Each has an entry for each repeat of the same folds."""
+    if first is second:
+        return Difference(0.0, 0.0, 0)
+    (loss, pseudo_values), (other, other_values) = (
+        zip(*(_jackknife(metric, each, each.values, fold) for each, fold in repeats), strict=True)
+        for repeats in (first, second)
+    )
+    difference = paired_difference(np.concatenate(pseudo_values), np.concatenate(other_values), overlap)
+    return difference._replace(mean=float(np.mean(loss) - np.mean(other)))
 
 
 class BaselineComparison(NamedTuple):
@@ -78,7 +99,7 @@ class BaselineComparison(NamedTuple):
 def _plain_limits(predictions: Predictions, cutoff: float | None) -> tuple[float, float]:
     task = task_of(predictions.table)
     if cutoff is not None:
-        answers = task.as_outputs(choose_class(predictions.values, cutoff).astype(np.float64))
+        answers = task.as_outputs(choose_class(predictions.values, predictions.cutoff_or(cutoff)).astype(np.float64))
         predictions = Predictions(predictions.basis, predictions.table, answers, predictions.rows)
     low, high = loss_difference(task.plain_metric, predictions).limits
     return (max(-high, 0.0), min(-low, 1.0)) if task.plain_metric.higher_is_better else (max(low, 0.0), high)
@@ -88,6 +109,7 @@ def compare_with_baseline(
     predictions: Predictions, link: Link, cutoff: float | None, costs: Costs | None
 ) -> BaselineComparison:
     """The guesses come from these very rows, so no other constant does better."""
+    predictions = with_own_cutoffs(predictions, costs)
     data, task = predictions.data, task_of(predictions.table)
     guesses = task.baselines(data, link)
 

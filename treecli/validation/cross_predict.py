@@ -11,6 +11,7 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.data.schema import Schema
+from treecli.data.splits import given_folds
 from treecli.families.base import Fit, Training, fit_family
 from treecli.model.abilities import Predictor
 from treecli.model.assessment import error_costs
@@ -22,6 +23,7 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted
 from treecli.validation.calibration import choose_cutoff
+from treecli.validation.comparison import PooledFolds
 from treecli.validation.resampling import Resampling, cv_folds
 
 
@@ -64,10 +66,7 @@ def with_columns(config: Config, schema: Schema, columns: list[int]) -> Config:
 
 
 def refit(config: Config, training: Training) -> Fit:
-    """A quiet fit. The fold column belongs to the outer split, so the family does not see it."""
-    if training.data.fold is not None:
-        data = training.data
-        training = training._replace(data=data.derived("without folds", lambda: replace(data, fold=None)))
+    """A quiet fit."""
     with muted():
         return fit_family(training, config.model)
 
@@ -89,8 +88,8 @@ def fit_fold(resampling: Resampling, job: FoldJob) -> FoldResult:
     cutoff = None
     if costs:
         with muted():
-            within = replace(train, fold=None)
-            cutoff = choose_cutoff(complete(fit, within, config).held_out or calibration_folds(within, config), costs)
+            within = train if given_folds(train) else replace(train, fold=None)
+            cutoff = choose_cutoff(complete(fit, train, config).held_out or calibration_folds(within, config), costs)
     inspected = job.inspect(fit.predictor, test, job.fold) if job.inspect else None
     return FoldResult(rows, predicted, fit.curves, cutoff, inspected)
 
@@ -104,9 +103,19 @@ def pool(resampling: Resampling, results: Sequence[FoldResult], basis: Basis = "
     """The folds' predictions as one, in the order of the rows."""
     rows = np.concatenate([result.rows for result in results])
     order = np.argsort(rows, kind="stable")
-    return Predictions(
-        basis, resampling.tested, np.vstack([result.predicted for result in results])[order], rows[order]
-    )
+    predicted, cutoffs = np.vstack([result.predicted for result in results])[order], None
+    if results[0].cutoff is not None:
+        cutoffs = np.concatenate([np.full(len(result.rows), result.cutoff) for result in results])[order]
+    return Predictions(basis, resampling.tested, predicted, rows[order], cutoffs)
+
+
+def pool_folds(resampling: Resampling, results: Sequence[FoldResult]) -> PooledFolds:
+    """For folds that hold no row twice."""
+    fold = np.empty(len(resampling.tested), dtype=np.int64)
+    for number, result in enumerate(results):
+        fold[result.rows] = number
+    predictions = pool(resampling, results)
+    return PooledFolds(predictions, fold[predictions.positions])
 
 
 def cross_predict(config: Config, resampling: Resampling, label: str = "Refitting") -> Predictions:
@@ -121,11 +130,12 @@ def calibration_folds(data: Dataset, config: Config) -> Predictions:
 def complete(fit: Fit, data: Dataset, config: Config) -> Fit:
     """The fit with the held-out predictions that it asks for, and with a held-out curve if it lacks one."""
     lacks_curve = fit.curves.rounds and not (fit.curves.get("valid") or fit.curves.get("oob"))
-    if fit.validate_on:
-        resampling, has_rounds = Resampling.of(data, fit.validate_on), fit.curves.rounds > 1
-        results = fit_folds(config, resampling, "Measuring", with_curves=bool(lacks_curve and has_rounds))
-        fit = replace(fit, held_out=pool(resampling, results, "inner"), validate_on=())
-        if lacks_curve and has_rounds:
+    if fit.refits and fit.refits.splits:
+        splits, basis, with_curves = fit.refits
+        resampling, config = Resampling.of(data, splits), config if with_curves else at_low_effort(config, len(data))
+        results = fit_folds(config, resampling, "Measuring", with_curves=with_curves)
+        fit = replace(fit, held_out=pool(resampling, results, basis), refits=None)
+        if with_curves:
             tested = mean_curves([result.curves for result in results]).only("test")
             curves = Curves(tuple(curve._replace(part="valid", spread=None) for curve in tested))
             return replace(fit, curves=fit.curves + curves)

@@ -17,8 +17,8 @@ from treecli.model.tasks import Task, task_of
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import counted
 from treecli.runtime.progress import warn
-from treecli.validation.comparison import paired_difference
-from treecli.validation.cross_predict import FoldResult, fit_folds, pool, refit
+from treecli.validation.comparison import PooledFolds, pooled_difference
+from treecli.validation.cross_predict import FoldResult, fit_folds, pool, pool_folds, refit
 from treecli.validation.fitting import check_scoring
 from treecli.validation.resampling import Resampling, cv_folds, split_holdout
 
@@ -43,7 +43,7 @@ def _stacked(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """What `cv` returns. Spreads are standard deviations over folds."""
+    """What `cv` returns. Means are of the pooled predictions; spreads are standard deviations over folds."""
 
     resampling: Resampling
     configs: list[Config]
@@ -68,6 +68,28 @@ class CrossValidation:
             for model, results in self.results.items()
         }
 
+    @cached_property
+    def _repeats(self) -> dict[str, list[PooledFolds]]:
+        """For each model, the folds of each repeat as one."""
+        numbers = [fold.repeat for fold in self.resampling.folds]
+        return {
+            model: [
+                pool_folds(self.resampling, [each for each, own in zip(results, numbers, strict=True) if own == repeat])
+                for repeat in sorted(set(numbers))
+            ]
+            for model, results in self.results.items()
+        }
+
+    @cached_property
+    def _means(self) -> dict[str, pd.Series]:
+        """For each model, [metric]: of the pooled predictions, since the mean of small folds' RMSEs is no RMSE."""
+        costs = error_costs(self.task.target, self.configs[0].cv.costs)
+        means = {}
+        for model, repeats in self._repeats.items():
+            cutoff = self._scores[model]["cutoff"].mean() if costs else None
+            means[model] = pd.DataFrame(assess(each.predictions, cutoff, costs).metrics for each in repeats).mean()
+        return means
+
     @property
     def folds(self) -> pd.DataFrame:
         """A row for each model and fold, with every metric."""
@@ -80,7 +102,7 @@ class CrossValidation:
     def summary(self) -> pd.DataFrame:
         """`model, metric, mean, std`, the best model first."""
         rows = [
-            (model, name, scores.mean(), scores.std())
+            (model, name, self._means[model][name], scores.std())
             for model in self.ranking["model"]
             for name, scores in self._scores[model].items()
         ]
@@ -90,12 +112,11 @@ class CrossValidation:
     def ranking(self) -> pd.DataFrame:
         """The best model first, by the config's metric. `difference` is how much worse each is than the best."""
         metric = self.task.metric(self.configs[0].cv.metric)
-        scores = pd.DataFrame({model: each[metric.name] for model, each in self._scores.items()})
-        losses = -scores if metric.higher_is_better else scores
-        order, rows = losses.mean().sort_values(kind="stable").index, []
+        means = pd.Series({model: each[metric.name] for model, each in self._means.items()})
+        order, rows = means.sort_values(ascending=not metric.higher_is_better, kind="stable").index, []
         for model in order:
-            gap = paired_difference(losses[model].to_numpy(), losses[order[0]].to_numpy(), self.resampling.overlap)
-            own = scores[model].mean(), scores[model].std()
+            gap = pooled_difference(metric, self._repeats[model], self._repeats[order[0]], self.resampling.overlap)
+            own = means[model], self._scores[model][metric.name].std()
             rows.append((model, metric.name, *own, gap.mean, gap.standard_error, self.seconds[model]))
         return pd.DataFrame(rows, columns=["model", "metric", "mean", "std", "difference", "difference_se", "seconds"])
 

@@ -36,10 +36,15 @@ class EvaluationRows:
         if self.kept is not None:
             return self.kept.take(np.unique(self.kept.positions, return_index=True)[1])  # one of any repeats
         predictor = self.model.predictor
-        if isinstance(predictor, OutOfBag) and not self._was_tuned:
+        if isinstance(predictor, OutOfBag) and self.may_use_bags and not self._was_tuned:
             predicted = predictor.predict_out_of_bag(self.rows)
             return None if predicted is None else Predictions.where_known("oob", self.rows, predicted)
         return None
+
+    @property
+    def may_use_bags(self) -> bool:
+        """Whether rows out of bag are the best judges. Bags heed neither time nor the user's folds."""
+        return self.unseen is None and self.rows.time is None and self.rows.fold is None
 
     @property
     def _was_tuned(self) -> bool:

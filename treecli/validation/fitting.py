@@ -1,7 +1,8 @@
 """Fitting one model, and measuring it on whatever rows it has not seen."""
 
-from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
@@ -12,8 +13,10 @@ from treecli.model.assessment import Assessment, assess, error_costs
 from treecli.model.model import Model
 from treecli.model.predictions import HeldOut, Predictions
 from treecli.model.tasks import task_of
+from treecli.runtime.errors import counted
+from treecli.runtime.naming import option
 from treecli.runtime.progress import note
-from treecli.validation.calibration import calibrate_intervals, choose_cutoff
+from treecli.validation.calibration import calibrate_intervals, choose_cutoff, with_own_cutoffs
 from treecli.validation.cross_predict import calibration_folds, complete
 from treecli.validation.resampling import split_holdout
 
@@ -37,15 +40,33 @@ def plan_training(table: Dataset, config: Config, valid: Dataset | None) -> Trai
 
 
 def fit_whole(training: Training, config: Config) -> Fit:
-    """A fit that may become the model, with its held-out predictions. A family sees the fold column only by asking."""
-    if training.data.fold is not None and not config.model.takes_fold_column:
-        training = training._replace(data=replace(training.data, fold=None))
+    """A fit that may become the model, with its held-out predictions."""
     return complete(fit_family(training, config.model), training.data, config)
 
 
 def _one_a_part(parts: list[Predictions]) -> list[Predictions]:
     """Validation rows and inner folds share a label, which goes to the first."""
     return [each for at, each in enumerate(parts) if each.part not in [other.part for other in parts[:at]]]
+
+
+def _say_what_measures(parts: list[Predictions], training: Training) -> None:
+    """Unless it is all the training rows, or the user's own validation rows."""
+    data = training.data
+    if not parts:
+        note(
+            "No rows were held out, so the training error is all there is, and it is optimistic. For an honest one, "
+            f"add {option('holdout', 0.2)} or {option('calibrate', True)}."
+        )
+    for part in parts:
+        rows = len(np.unique(part.positions))
+        if part.basis == "holdout":
+            note(
+                f"The valid error is that of {'the latest ' * (data.time is not None)}{counted(rows, 'held-out row')}."
+            )
+        elif part.basis != "valid" and data.time is not None:
+            note(f"The {part.part} error is that of the latest {counted(rows, 'row')}, predicted from earlier ones.")
+        elif part.basis != "valid" and rows < len(data):
+            note(f"The {part.part} error is that of {rows:,} of the rows, predicted from others.")
 
 
 def finish_model(fit: Fit, training: Training, config: Config, table: Dataset, test: SearchTest | None = None) -> Model:
@@ -62,7 +83,9 @@ def finish_model(fit: Fit, training: Training, config: Config, table: Dataset, t
         predicted = fit.predictor.predict(valid.x, valid.offset)
         held_out.insert(0, Predictions("holdout" if config.data.holdout else "valid", valid, predicted))
     fitted = [] if fit.fitted is None else [Predictions("train", data, fit.fitted)]
-    assessments = [assess(part, cutoff, costs) for part in _one_a_part(held_out + fitted)]
+    judged = [with_own_cutoffs(part, costs) for part in _one_a_part(held_out)]
+    _say_what_measures(judged, training)
+    assessments = [assess(part, cutoff, costs) for part in judged + fitted]
     tested = [test.predictions] if test else []
     residuals = calibrate_intervals(held_out or tested) if task_of(data).has_residuals else None
     if test:  # the search has seen the rows behind the other errors

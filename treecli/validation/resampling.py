@@ -8,7 +8,15 @@ import numpy as np
 
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, make_folds, make_holdout, most_folds, require_room_for_folds
+from treecli.data.splits import (
+    Split,
+    folds_needed,
+    given_folds,
+    make_folds,
+    make_holdout,
+    most_folds,
+    require_room_for_folds,
+)
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
@@ -64,6 +72,10 @@ class Resampling:
         parts = self.data.take(split.train), self.tested.take(split.test)
         return parts if self.kept_parts is None else self.kept_parts.setdefault(fold, parts)
 
+    def just_enough(self) -> "Resampling":
+        """Without the first folds, if the others have test rows enough."""
+        return replace(self, folds=self.folds[-folds_needed([fold.split for fold in self.folds]) :])
+
     def keeping_parts(self) -> "Resampling":
         """For many fits to the same folds: their tables live on, and with them the families' bins."""
         way_out = f"Use fewer {option('folds')} or {option('repeats')}."
@@ -82,7 +94,7 @@ def cv_folds(data: Dataset, config: Config) -> Resampling:
     if config.cv.repeats > 1 and (data.fold is not None or data.time is not None):
         fixers = f"{option('time')} or {option('fold_column')}"
         raise UserError(f"{option('repeats')} would give the same folds again, as {fixers} fixes them.")
-    if data.fold is not None and data.fold.min() == data.fold.max():
+    if data.fold is not None and not given_folds(data):
         raise UserError(f"The fold column {config.cv.fold_column!r} has only one value; it needs two or more.")
     require_room_for_folds(data, config.cv.folds * config.cv.repeats)
     folds = [
@@ -118,7 +130,7 @@ def split_holdout(data: Dataset, config: Config) -> tuple[Dataset, Dataset | Non
 
 def search_split(data: Dataset, seed: int) -> Split:
     """The rows for a search's trials, and the test rows that they never see."""
-    if data.fold is not None and len(np.unique(data.fold)) > 2:  # the user's folds may keep related rows together
+    if data.fold is not None and given_folds(data) > 2:  # the user's folds may keep related rows together
         is_last = data.fold == data.fold.max()
         return Split(np.flatnonzero(~is_last), np.flatnonzero(is_last))
     return make_holdout(data, min(SEARCH_TEST_SHARE, MOST_SEARCH_TEST_ROWS / len(data)), derive_seed(seed, "sealed"))

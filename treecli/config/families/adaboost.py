@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from treecli.config.families.bagging import Bins
+from treecli.config.families.xval import QUICK_FOLDS, QuickXval, check_xval
 from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, Parameters, Range, TreeCount, about
 
@@ -38,6 +39,10 @@ class Adaboost(Parameters, frozen=True):
         Temperature | None, about("For classes, divides the votes to give probabilities; by default cross-validated.")
     ] = None
     max_bins: Bins = None
+    xval: QuickXval = QUICK_FOLDS
+
+    def __post_init__(self) -> None:
+        check_xval(self.xval)
 
     def one_task_settings(self) -> dict[str, TaskName]:
         tasks: dict[str, TaskName] = {"loss": "regression", "temperature": "classification"}

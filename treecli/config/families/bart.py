@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
+from treecli.config.families.xval import QUICK_FOLDS, QuickXval, check_xval
 from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, CountOrZero, Effort, Parameters, Probability, Range, TreeCount, about
 
@@ -88,6 +89,10 @@ class Bart(Parameters, frozen=True):
     max_leaves: Annotated[LeafCount, about("Most leaves in a tree.")] = 128
     max_bins: Annotated[ByteBins, about("Most bins for a numeric column; splits fall between bins.")] = 255
     effort: Annotated[Effort, about("`low` runs one short chain, and `high` twice as many chains.")] = "normal"
+    xval: QuickXval = QUICK_FOLDS
+
+    def __post_init__(self) -> None:
+        check_xval(self.xval)
 
     def one_task_settings(self) -> dict[str, TaskName]:
         return {name: "regression" for name in ("sigma_df", "sigma_quantile") if getattr(self, name)}

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from treecli.config.families.xval import FoldCount, check_xval
 from treecli.config.losses import TaskName
 from treecli.config.parameters import Count, Parameters, Range, about
 from treecli.runtime.errors import UserError
@@ -11,12 +12,6 @@ from treecli.runtime.errors import UserError
 Depth = Annotated[int, Meta(ge=1, le=60)]  # a node's number doubles at each level
 Few = Annotated[int, Meta(ge=0, le=1000)]
 PruningRule = Literal["min", "1se"]
-FoldCount = Annotated[int, Meta(ge=0, le=10_000)]
-
-
-def check_xval(folds: int) -> None:
-    if folds == 1:
-        raise UserError("xval must be 0, for no cross-validation, or at least 2.")
 
 
 def task_of_criterion(criterion: str | None) -> TaskName:
@@ -27,7 +22,6 @@ class Cart(Parameters, frozen=True):
     """One binary tree with cost-complexity pruning, as in R's rpart."""
 
     family = "cart"
-    takes_fold_column = True
 
     cp: Annotated[
         Annotated[float, Meta(ge=0, le=1)],

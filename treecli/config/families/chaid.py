@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from treecli.config.families.cart import Depth, FoldCount, check_xval
+from treecli.config.families.cart import Depth
+from treecli.config.families.xval import FoldCount, check_xval
 from treecli.config.parameters import Count, Parameters, Range, Share, about
 
 
@@ -12,7 +13,6 @@ class Chaid(Parameters, frozen=True):
     """One tree of multiway splits, chosen by significance tests."""
 
     family = "chaid"
-    takes_fold_column = True
 
     alpha_merge: Annotated[
         Share, about("Levels merge while their test's p-value is above this.", tune=Range(0.001, 0.5, log=True))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
+from treecli.config.families.xval import QUICK_FOLDS, QuickXval, check_xval
 from treecli.config.parameters import (
     BinCount,
     Count,
@@ -76,6 +77,7 @@ class Ebm(Parameters, frozen=True):
         ),
     ] = None
     effort: Annotated[Effort, about("`low` averages 2 bags, and `high` 28.")] = "normal"
+    xval: QuickXval = QUICK_FOLDS
 
     def without_columns(self, is_dropped: Callable[[str], bool]) -> "Ebm":
         def is_broken(pair: str | tuple[str, str]) -> bool:  # a name may hold `&` itself
@@ -95,6 +97,7 @@ class Ebm(Parameters, frozen=True):
         return self.trees is None if self.interactions is None else bool(self.interactions)
 
     def __post_init__(self) -> None:
+        check_xval(self.xval)
         if self.pair_bins is not None and not self.has_pairs:
             raise UserError("pair_bins has no effect without pairs. Set interactions too.")
         if self.trees and self.effort != "normal":

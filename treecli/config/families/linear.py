@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from treecli.config.families.xval import QUICK_FOLDS, QuickXval, check_xval
 from treecli.config.parameters import NonNegative, Parameters, Range, about
 
 
@@ -18,3 +19,7 @@ class Linear(Parameters, frozen=True):
             tune=Range(0.001, 10_000, log=True),
         ),
     ] = 1.0
+    xval: QuickXval = QUICK_FOLDS
+
+    def __post_init__(self) -> None:
+        check_xval(self.xval)

@@ -12,7 +12,7 @@ from treecli.families.bart.draws import pool_draws
 from treecli.families.bart.model import BartPredictor
 from treecli.families.bart.priors import make_chain_inputs
 from treecli.families.bart.state import LIVE_NODE
-from treecli.families.base import Fit, Training
+from treecli.families.base import Fit, Training, quick_refits
 from treecli.model.curves import Curve, Curves
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
@@ -84,4 +84,6 @@ def fit(training: Training, parameters: Bart) -> Fit:
     predictor = _with_mixing(predictor, training)
     _warn_if_unsettled(predictor)
     fitted = predictor.predict(training.data.x) if training.measures_itself else None
-    return Fit(predictor, _curves(logs, training, scale.unit, probit), fitted)
+    return Fit(
+        predictor, _curves(logs, training, scale.unit, probit), fitted, refits=quick_refits(training, parameters.xval)
+    )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from treecli.config.families.chaid import Chaid
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Training
+from treecli.families.base import Fit, Refits, Training
 from treecli.families.chaid.grow import grow, tidy
 from treecli.families.chaid.model import ChaidTree, as_ensemble
 from treecli.families.single_tree import single_fit, xval_folds
@@ -28,4 +28,4 @@ def fit(training: Training, parameters: Chaid) -> Fit:
         sizes = f"min_split={parameters.min_split} and min_leaf={parameters.min_leaf}"
         warn(f"The tree has no split: none is significant at alpha_split={parameters.alpha_split:g} with {sizes}.")
     splits = xval_folds(training, parameters.xval if training.measures_itself else 0)
-    return replace(single_fit(training, predictor), validate_on=splits)
+    return replace(single_fit(training, predictor), refits=Refits(splits))

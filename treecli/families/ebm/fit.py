@@ -10,7 +10,7 @@ from treecli.config.families.ebm import BAGS, Ebm
 from treecli.data.binning import Axis, make_axes
 from treecli.data.dataset import Dataset
 from treecli.data.splits import units
-from treecli.families.base import Fit, Training, monotone_directions
+from treecli.families.base import Fit, Training, monotone_directions, quick_refits, warn_of_cap
 from treecli.families.ebm.bags import Bag, Stage, boost_columns, boost_pairs, deal_bags
 from treecli.families.ebm.booster import ERROR_RATE, LOSS, Schedule
 from treecli.families.ebm.model import EbmPredictor
@@ -179,14 +179,26 @@ def _repeat_on_all_moments(stage: Stage, pilot: Bag, data: Dataset, count: int) 
     return bags
 
 
+def _has_reached_cap(bags: list[Bag], schedule: Schedule) -> bool:
+    return any(len(history.curves) > schedule.rounds for bag in bags for history in bag.histories)
+
+
 def fit(training: Training, parameters: Ebm) -> Fit:
     data, stage = training.data, _first_stage(training, parameters)
     usual = BAGS_FOR_MANY_CLASSES if task_of(data).outputs > 2 else BAGS
     count = parameters.bags or (usual if parameters.trees is None else 1)
     stage, measured = _boost_all(stage, data, count, parameters)
-    is_pilot = data.time is not None and len(measured[0].split.test) > 0
+    schedule, holds_out = stage.schedule, len(measured[0].split.test) > 0
+    if schedule.patience and _has_reached_cap(measured, schedule):
+        warn_of_cap(schedule.rounds, "Raise learning_rate, or set more `trees` with early_stopping.")
+    is_pilot = data.time is not None and holds_out
     bags = _repeat_on_all_moments(stage, measured[0], data, count) if is_pilot else measured
     predictor = average_bags(stage, bags, data.weight)
     curves = learning_curves(stage.scaled, measured if training.valid is None else bags, task_of(data))
     fitted = predictor.predict(data.x, data.offset) if training.measures_itself else None
-    return Fit(predictor, curves, fitted, held_out_predictions(stage.scaled, measured, data))
+    has_searched = parameters.has_pairs and not isinstance(parameters.interactions, tuple)
+    if holds_out and not (schedule.patience or has_searched or is_pilot):
+        return Fit(predictor, curves, fitted, held_out_predictions(stage.scaled, measured, data))
+    # The rows that a bag holds out have chosen its rounds or its pairs, so they cannot judge it.
+    refits = quick_refits(training, parameters.xval, "oob" if len(measured) > 1 else "inner")
+    return Fit(predictor, curves, fitted, refits=refits if holds_out else None)

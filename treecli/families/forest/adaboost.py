@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.config.families.adaboost import Adaboost
+from treecli.config.families.xval import QUICK_FOLDS
 from treecli.config.losses import Link
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, inner_splits
-from treecli.families.base import Fit, Training
+from treecli.data.splits import Split, each_block, measuring_splits
+from treecli.families.base import Fit, Training, quick_refits
 from treecli.families.forest.bags import tree_seeds
 from treecli.families.forest.grower import LEAST_WEIGHT, Grower, prepare
 from treecli.families.forest.model import AdaboostPredictor
@@ -20,7 +21,7 @@ from treecli.model.curves import Curves
 from treecli.model.links import apply_link
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import task_of
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.jit import kernel
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
@@ -173,7 +174,6 @@ def boost(data: Dataset, parameters: Adaboost, seed: int, advance: Callable[[flo
 # In theory the softmax of SAMME's votes is the probability. In practice votes keep growing long after the
 # classes are learnt, so they are divided by one number, chosen on held-out rows. No predicted class changes.
 
-FOLDS = 5
 ENOUGH_ROWS = 1000  # held out; once there are these, no further fold is fitted
 LOG_LIMITS = (-3.0, 12.0)
 BISECTIONS = 30
@@ -190,14 +190,6 @@ def _votes_of_fold(inputs: Inputs, split: Split) -> Floats:
     return predict(boosted.trees, inputs.data.x.take(split.test, axis=1))
 
 
-def _folds(data: Dataset, seed: int) -> list[Split]:
-    chosen: list[Split] = []
-    for split in reversed(inner_splits(data, FOLDS, derive_seed(seed, "temperature"))):
-        if sum(len(each.test) for each in chosen) < ENOUGH_ROWS:
-            chosen.append(split)
-    return chosen
-
-
 def best_temperature(link: Link, votes: Floats, y: Floats, weight: Floats) -> float:
     """That of least log loss. Labels are softened by one row's worth, so that it exists even with no errors."""
     by_class = np.hstack([np.zeros_like(votes), votes]) if link == "logit" else votes
@@ -211,15 +203,23 @@ def best_temperature(link: Link, votes: Floats, y: Floats, weight: Floats) -> fl
     return float(np.exp(high))
 
 
-def cross_validate_temperature(inputs: Inputs, link: Link) -> tuple[float, Predictions | None]:
-    data = inputs.data
-    if not (splits := _folds(data, inputs.seed)):
+def cross_validate_temperature(inputs: Inputs, link: Link, measures: bool) -> tuple[float, Predictions | None]:
+    """The temperature and, if `measures`, held-out predictions at temperatures that other rows chose."""
+    data, folds = inputs.data, inputs.parameters.xval or QUICK_FOLDS
+    if not (splits := measuring_splits(data, folds, derive_seed(inputs.seed, "temperature"), ENOUGH_ROWS)):
         return 1.0, None
     votes = np.concatenate(run_jobs(_votes_of_fold, inputs, splits, "Calibrating"))
     rows = np.concatenate([split.test for split in splits])
-    temperature = best_temperature(link, votes, data.y[rows], data.weight[rows])
+
+    def chosen_by(voters: Bools | slice) -> float:
+        return best_temperature(link, votes[voters], data.y[rows[voters]], data.weight[rows[voters]])
+
+    temperature = chosen_by(slice(None))
+    if not measures:
+        return temperature, None
     predicted = np.full((len(data), data.schema.class_count), np.nan)
-    predicted[rows] = apply_link(link, votes / temperature)
+    for own, others in each_block(data.keep_columns([]).take(rows)):
+        predicted[rows[own]] = apply_link(link, votes[own] / chosen_by(others))
     return temperature, Predictions.where_known("inner", data, predicted)
 
 
@@ -260,7 +260,8 @@ def fit(training: Training, parameters: Adaboost) -> Fit:
         note(f"AdaBoost ended with {len(trees.depths):,} of {parameters.trees:,} trees: {ending}.")
     temperature, held_out = parameters.temperature or 1.0, None
     if link != "identity" and parameters.temperature is None:
-        temperature, held_out = cross_validate_temperature(Inputs(data, parameters, training.seed), link)
+        measures = training.measures_itself and parameters.xval > 0
+        temperature, held_out = cross_validate_temperature(Inputs(data, parameters, training.seed), link, measures)
     trees = trees._replace(tree_weights=trees.tree_weights / temperature)
     predictor = AdaboostPredictor(link, trees, importance, temperature, ending)
     if not training.measures_itself and training.valid is None:
@@ -268,4 +269,5 @@ def fit(training: Training, parameters: Adaboost) -> Fit:
     curves = _curves("train", predictor, data)
     if training.valid is not None:
         curves += _curves("valid", predictor, training.valid)
-    return Fit(predictor, curves, predictor.predict(data.x), held_out)
+    refits = None if held_out else quick_refits(training, parameters.xval)
+    return Fit(predictor, curves, predictor.predict(data.x), held_out, refits)

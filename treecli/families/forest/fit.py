@@ -11,8 +11,8 @@ from treecli.config.families.forest import Forest
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.data.splits import inner_splits
-from treecli.families.base import Fit, Training, warn_of_shift
+from treecli.data.splits import given_folds, measuring_splits
+from treecli.families.base import Fit, Refits, Training, warn_of_shift
 from treecli.families.forest.bags import Bags, Sampling, tree_seeds
 from treecli.families.forest.grower import Grower, Prepared, Trees, prepare
 from treecli.families.forest.model import BaggedPredictor, ordered_digest
@@ -24,11 +24,11 @@ from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.limits import require_memory
-from treecli.runtime.progress import note, warn
-from treecli.runtime.random import generator
+from treecli.runtime.progress import warn
+from treecli.runtime.random import derive_seed, generator
 from treecli.trees.ensemble import concatenate
 
-LATEST_FOLD = 5  # of rows in time order, the last fifth stands in for those out of bag
+FOLDS = 5  # where rows out of bag cannot measure the model
 ROWS_PER_BATCH = 1 << 18  # over all its trees
 MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
@@ -107,19 +107,16 @@ def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training) ->
     """The most honest error that the training rows can give."""
     data, seed = training.data, training.seed
     # In time order, rows out of bag lie among and before those in it, which flatters a model meant for later rows.
-    is_out_of_bag = data.time is None and left_out.any()
-    latest = []
-    if data.time is not None and training.valid is None:
-        latest = inner_splits(data, LATEST_FOLD, seed, latest_only=True)
-    if not (is_out_of_bag or latest):
+    # The user's folds may keep related rows together, which bags do not.
+    may_use_bags = data.time is None and not given_folds(data)
+    splits = []
+    if not may_use_bags and training.valid is None:
+        splits = measuring_splits(data, FOLDS, derive_seed(seed, "xval"))
+    if not (splits or (may_use_bags and left_out.any())):
         return Fit(predictor, *_staged("train", predictor, data))
     train_curves = _sampled_curves(predictor, training)
-    if latest:
-        note(
-            f"Out-of-bag error would look back in time, so the error is that on the latest {len(latest[0].test):,} "
-            "rows of trees grown on the earlier ones. The model itself uses all rows."
-        )
-        return Fit(predictor, train_curves, validate_on=latest)
+    if splits:
+        return Fit(predictor, train_curves, refits=Refits(splits, with_curves=True))
     curves, predicted = _staged("oob", predictor, data, left_out)
     return Fit(predictor, train_curves + curves, held_out=Predictions.where_known("oob", data, predicted))
 

@@ -12,7 +12,7 @@ from treecli.families.gbm.binning import build_table, constrain
 from treecli.families.gbm.booster import BoostedRounds, Booster, TrainingSet
 from treecli.families.gbm.losses import LOSS, MEASURES, Derivatives, ScoredRows, differentiate
 from treecli.families.gbm.objective import Objective
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.jit import kernel
 from treecli.runtime.limits import require_memory
 from treecli.runtime.parallel import run_blocks, run_parallel
@@ -52,6 +52,10 @@ def _some_trees(trees: Ensemble, first: int, stop: int) -> Ensemble:
     return trees._replace(starts=trees.starts[first : stop + 1], **per_tree)
 
 
+def _first_trees(trees: Ensemble, count: int) -> Ensemble:
+    return _some_trees(trees, 0, count)._replace(nodes=trees.nodes[: trees.starts[count]])
+
+
 class EvalSet:
     def __init__(self, data: Dataset, objective: Objective) -> None:
         self.derivatives, self.rows, self.weight = objective.derivatives, objective.rows(data), float(data.weight.sum())
@@ -85,8 +89,13 @@ class Bag(NamedTuple):
     """The rows of one booster."""
 
     train: Ints | None  # None for all
-    held_out: Dataset | None
+    held_out: tuple[Dataset, ...]  # in parts, for each of which all the other parts choose the round
     seed: int
+
+
+class Boosted(NamedTuple):
+    members: list[BoostedRounds]  # one for each bag
+    judged: list[Ensemble]  # for each held-out part: its bag's trees, up to the round that the others chose
 
 
 def _training_set(data: Dataset, bag: Bag, objective: Objective, parameters: Gbm) -> TrainingSet:
@@ -115,39 +124,51 @@ def make_stopping(patience: int, is_strict: bool) -> EarlyStopping:
     return EarlyStopping(patience) if is_strict else EarlyStopping(patience, to_beat)
 
 
+def others(parts: int) -> Bools:
+    """[part, part]: those that choose for each. A lone part has only itself."""
+    return ~np.eye(parts, dtype=bool) | (parts == 1)
+
+
+def _chosen_by_others(losses: Floats) -> list[int]:
+    """Each part's number of rounds, from `losses[part, round]`."""
+    return [int(losses[voters].sum(axis=0).argmin()) + 1 for voters in others(len(losses))]
+
+
 def boost_bags(
     data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, stopping: EarlyStopping | None
-) -> list[BoostedRounds]:
+) -> Boosted:
     """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss."""
     assert parameters.trees
 
-    def start(bag: Bag) -> tuple[Booster, EvalSet | None]:
+    def start(bag: Bag) -> tuple[Booster, list[EvalSet]]:
         booster = Booster(
             _training_set(data, bag, objective, parameters),
             objective,
             parameters,
             derive_seed(bag.seed, parameters.growth or ""),
         )
-        return booster, EvalSet(bag.held_out, objective) if stopping and bag.held_out else None
+        return booster, [EvalSet(part, objective) for part in bag.held_out if stopping]
 
-    def advance(member: tuple[Booster, EvalSet | None]) -> Floats:
-        booster, eval_set = member
+    def advance(member: tuple[Booster, list[EvalSet]]) -> Floats:
+        """[part, round]: the losses."""
+        booster, eval_sets = member
         booster.advance(batch)
-        return eval_set.follow([booster.trees(done)])[:, LOSS] if eval_set else np.zeros(batch)
+        latest = [booster.trees(done)] if eval_sets else []
+        return np.reshape([eval_set.follow(latest)[:, LOSS] for eval_set in eval_sets], (-1, batch))
 
     members = run_parallel(start, bags)
     most_batch = max(MOST_BATCH_LEAVES // (members[0][0].settings.max_leaves * len(objective.base)), 1)
-    done, batch = 0, 1
+    done, batch, by_part = 0, 1, []
     with task(f"Boosting, {parameters.growth}", None if stopping else parameters.trees) as advance_bar:
         while batch:
             started = time.perf_counter()
-            losses = np.sum(run_parallel(advance, members), axis=0)
+            by_part.append(np.vstack(run_parallel(advance, members)))
             done += batch
             advance_bar(batch)
             leaves = sum(int(booster.written["values"]) for booster, _ in members)
             size = BYTES_PER_LEAF * leaves * (1 if stopping else parameters.trees / done)
             require_memory(size, "So many trees", "Set fewer trees or bags, or lower max_depth.")
-            for loss in losses.tolist():
+            for loss in by_part[-1].sum(axis=0).tolist():
                 if stopping and stopping.rounds_left > 0:
                     stopping.observe(loss)
             in_time = int(batch * BATCH_SECONDS * len(bags) / (time.perf_counter() - started))
@@ -158,4 +179,7 @@ def boost_bags(
                 parameters.trees - done,
                 stopping.rounds_left if stopping else done * 8,
             )
-    return [booster.finish(stopping.best_round if stopping else done) for booster, _ in members]
+    of_parts = [booster.trees() for (booster, _), bag in zip(members, bags, strict=True) for _ in bag.held_out]
+    rounds = _chosen_by_others(np.hstack(by_part)) if stopping else [done] * len(of_parts)
+    judged = [_first_trees(trees, count * len(objective.base)) for trees, count in zip(of_parts, rounds, strict=True)]
+    return Boosted([booster.finish(stopping.best_round if stopping else done) for booster, _ in members], judged)

@@ -1,7 +1,6 @@
 """From parameters to a gbm: which rows each booster sees, when it stops, and how boosters are blended."""
 
 import dataclasses
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,28 +8,27 @@ from msgspec.structs import replace
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, inner_splits
-from treecli.families.base import Fit, Training, warn_of_shift
+from treecli.data.splits import Split, each_block, inner_splits, measuring_splits
+from treecli.families.base import Fit, Training, warn_of_cap, warn_of_shift
 from treecli.families.gbm.bagging import Bag, EvalSet, boost_bags, make_stopping
+from treecli.families.gbm.blending import Blending
 from treecli.families.gbm.booster import BoostedRounds
 from treecli.families.gbm.defaults import complete_parameters
 from treecli.families.gbm.linear import fit_linear
-from treecli.families.gbm.losses import LOSS, ScoredRows
 from treecli.families.gbm.model import BoostedTrees, assemble
 from treecli.families.gbm.objective import Objective, make_objective
 from treecli.model.curves import Curves
 from treecli.model.links import apply_link
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import task_of
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
-from treecli.trees.predict import predict
+from treecli.trees.ensemble import Ensemble
 
 ROUNDS_WITHOUT_HELD_OUT = 100  # where no row can be held out
 MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
-BLEND_PARTS = 12  # weights are whole parts: finer ones would fit noise
-BLOCK = 2048
+LEAST_SHARE_SEEN = 0.7  # by a bag; with less, bags only say how far to boost all the rows
 
 
 class BaggedBoosters(NamedTuple):
@@ -38,6 +36,7 @@ class BaggedBoosters(NamedTuple):
 
     parameters: Gbm
     members: list[BoostedRounds]
+    judged: list[Ensemble]  # as in `Boosted`
     weight: float = 1.0  # in the blend
 
     @property
@@ -62,54 +61,36 @@ def _scaled(grown: BoostedRounds, weight: float) -> BoostedRounds:
 
 def _boost(data: Dataset, bags: list[Bag], objective: Objective, kind: Gbm, is_strict: bool = False) -> BaggedBoosters:
     stopping = make_stopping(kind.early_stopping, is_strict) if kind.early_stopping else None
-    return BaggedBoosters(kind, boost_bags(data, bags, objective, kind, stopping))
+    return BaggedBoosters(kind, *boost_bags(data, bags, objective, kind, stopping))
 
 
-def blend_weights(held_out: list[ScoredRows], steps: list[Floats], objective: Objective) -> Floats:
-    """`steps[kind][output, row]` add to the held-out rows' scores. From equal weights, move one part at a time
-    from one kind to another while that lowers the loss."""
-    rows = ScoredRows(*(np.hstack(arrays) for arrays in zip(*held_out, strict=True)))
-
-    def loss(parts: np.ndarray) -> float:
-        scores = rows.scores + sum(part / BLEND_PARTS * step for part, step in zip(parts, steps, strict=True))
-        return float(objective.refresh(rows._replace(scores=np.ascontiguousarray(scores)), BLOCK)[:, LOSS].sum())
-
-    parts, moves = np.full(len(steps), BLEND_PARTS // len(steps)), np.eye(len(steps), dtype=int)
-    least = loss(parts)
-    while True:
-        nearby = [parts - away + to for away, to in permutations(moves, 2) if (parts >= away).all()]
-        losses = list(map(loss, nearby))
-        if not min(losses) < least:
-            return parts / parts.sum()
-        parts, least = nearby[np.argmin(losses)], min(losses)
+def _blending(blend: Blend, bags: list[Bag], objective: Objective) -> Blending:
+    return Blending([part for bag in bags for part in bag.held_out], [kind.judged for kind in blend], objective)
 
 
-def _weighed(blend: Blend, bags: list[Bag], objective: Objective) -> Blend:
+def _weighed(blend: Blend, blending: Blending) -> Blend:
     """With the weights that predict the held-out rows best, and without the kinds that get none."""
-    if len(blend) == 1:
-        return blend
-    held_out = [(index, bag.held_out) for index, bag in enumerate(bags) if bag.held_out]
-    steps = [np.vstack([predict(kind.members[index].trees, rows.x) for index, rows in held_out]).T for kind in blend]
-    weights = blend_weights([objective.rows(rows) for _, rows in held_out], steps, objective)
-    return [kind._replace(weight=weight) for kind, weight in zip(blend, weights.tolist(), strict=True) if weight]
+    weights = blending.weights().tolist()
+    return [kind._replace(weight=weight) for kind, weight in zip(blend, weights, strict=True) if weight]
 
 
-def _held_out(
-    blend: Blend, bags: list[Bag], splits: list[Split], data: Dataset, objective: Objective
-) -> tuple[Curves, Predictions | None]:
-    """The blend's curves and predictions on the rows that each bag held out."""
-    eval_sets = [EvalSet(bag.held_out, objective) for bag in bags if bag.held_out]
-    sums = [
-        eval_set.follow([_scaled(kind.members[index], kind.weight).trees for kind in blend])
-        for index, eval_set in enumerate(eval_sets)
-    ]
-    curves = objective.curves("valid", np.sum(sums, axis=0) / sum(eval_set.weight for eval_set in eval_sets))
-    scores = np.hstack([eval_set.rows.scores for eval_set in eval_sets])
-    rows = np.concatenate([split.test for split in splits])
-    offset = None if data.offset is None else data.offset[rows]
+def _held_out_curves(blend: Blend, bags: list[Bag], objective: Objective) -> Curves:
+    sums, weight = [], 0.0
+    for index, bag in enumerate(bags):
+        trees = [_scaled(kind.members[index], kind.weight).trees for kind in blend]
+        for part in bag.held_out:
+            sums.append(EvalSet(part, objective).follow(trees))
+            weight += part.weight.sum()
+    return objective.curves("valid", np.sum(sums, axis=0) / weight)
+
+
+def _held_out(blending: Blending, rows: Ints, data: Dataset) -> Predictions | None:
+    """No row has had a say in the rounds or the weights that predict it."""
+    objective, offset = blending.objective, None if data.offset is None else data.offset[rows]
     predicted = np.full((len(data), task_of(data).outputs), np.nan)
-    predicted[rows] = apply_link(objective.loss.link, objective.model_scores(scores, offset))
-    return curves, Predictions.where_known("inner", data, predicted)
+    scores = objective.model_scores(np.hstack(blending.honest_scores()), offset)
+    predicted[rows] = apply_link(objective.loss.link, scores)
+    return Predictions.where_known("inner", data, predicted)
 
 
 def _training_curve(members: list[BoostedRounds]) -> Floats:
@@ -143,24 +124,47 @@ def _finish(blend: Blend, training: Training, objective: Objective) -> Fit:
 def _bag_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
     """Each bag holds out a fifth of the rows, or a tenth where that is still plenty."""
     folds = max(bags, 5 if len(data) < SMALL_TABLE else 10)
+    if data.time is not None and bags > 1:
+        return measuring_splits(data, folds, derive_seed(seed, "bags"))
     return inner_splits(data, folds, derive_seed(seed, "bags"), latest_only=True)[:bags]
+
+
+def _miss_rows(splits: list[Split], data: Dataset) -> bool:
+    """Whether the bags have seen too little to be the model: not the latest rows, say."""
+    is_thin = min(len(split.train) for split in splits) < LEAST_SHARE_SEEN * len(data)
+    return len(splits) == 1 or data.time is not None or is_thin
+
+
+def _held_out_parts(splits: list[Split], data: Dataset) -> list[list[Ints]]:
+    """Each bag's held-out rows. A lone bag has no others to choose for it, so its rows are cut into blocks."""
+    if len(splits) > 1:
+        return [[split.test] for split in splits]
+    rows = splits[0].test
+    return [[rows[own] for own, _ in each_block(data.keep_columns([]).take(rows))]]
 
 
 def _fit_with_bags(training: Training, objective: Objective, kinds: list[Gbm], splits: list[Split]) -> Fit:
     """Each bag holds out rows of its own, which say when to stop and how to blend."""
-    data, seed = training.data, training.seed
-    bags = [Bag(split.train, data.take(split.test), derive_seed(seed, index)) for index, split in enumerate(splits)]
-    blend = _weighed([_boost(data, bags, objective, kind) for kind in kinds], bags, objective)
-    curves, held_out = _held_out(blend, bags, splits, data, objective)
-    if len(splits) == 1:
+    data, parts = training.data, _held_out_parts(splits, training.data)
+    bags = [
+        Bag(split.train, tuple(map(data.take, own)), derive_seed(training.seed, index))
+        for index, (split, own) in enumerate(zip(splits, parts, strict=True))
+    ]
+    blend = [_boost(data, bags, objective, kind) for kind in kinds]
+    blending = _blending(blend, bags, objective)
+    blend, curves, held_out = _weighed(blend, blending), Curves(), None
+    if training.measures_itself:
+        held_out = _held_out(blending, np.concatenate([rows for own in parts for rows in own]), data)
+        curves = curves if training.valid else _held_out_curves(blend, bags, objective)
+    if _miss_rows(splits, data):
         blend = _repeat_on_all_rows(blend, training, objective)
     fit = _finish(blend, training, objective)
-    return dataclasses.replace(fit, curves=fit.curves if training.valid else fit.curves + curves, held_out=held_out)
+    return dataclasses.replace(fit, curves=fit.curves + curves, held_out=held_out)
 
 
 def _repeat_on_all_rows(blend: Blend, training: Training, objective: Objective) -> Blend:
-    """A lone bag's held-out rows have told how far to go; now learn from them too."""
-    whole, repeated = [Bag(None, None, training.seed)], []
+    """The held-out rows have told how far to go; now learn from them too."""
+    whole, repeated = [Bag(None, (), training.seed)], []
     for kind in blend:
         settled = replace(kind.parameters, trees=kind.rounds, early_stopping=0)
         repeated.append(_boost(training.data, whole, objective, settled)._replace(weight=kind.weight))
@@ -171,17 +175,19 @@ def _fit_against_valid(training: Training, objective: Objective, kinds: list[Gbm
     """The validation rows say when to stop and how to blend."""
     data, seed, count = training.data, training.seed, kinds[0].bags or 1
     splits = _bag_splits(data, count, seed) if count > 1 else []
-    bags = [Bag(split.train, training.valid, derive_seed(seed, index)) for index, split in enumerate(splits)]
-    bags = bags or [Bag(None, training.valid, seed)]
-    blend = _weighed([_boost(data, bags, objective, kind, is_strict=True) for kind in kinds], bags, objective)
-    return _finish(_repeat_on_all_rows(blend, training, objective) if len(splits) == 1 else blend, training, objective)
+    assert training.valid
+    bags = [Bag(split.train, (training.valid,), derive_seed(seed, index)) for index, split in enumerate(splits)]
+    bags = bags or [Bag(None, (training.valid,), seed)]
+    blend = [_boost(data, bags, objective, kind, is_strict=True) for kind in kinds]
+    blend = _weighed(blend, _blending(blend, bags, objective)) if len(blend) > 1 else blend
+    if splits and _miss_rows(splits, data):
+        blend = _repeat_on_all_rows(blend, training, objective)
+    return _finish(blend, training, objective)
 
 
 def _fit_plain(training: Training, objective: Objective, parameters: Gbm) -> Fit:
     """A set number of rounds on all the rows."""
-    return _finish(
-        [_boost(training.data, [Bag(None, None, training.seed)], objective, parameters)], training, objective
-    )
+    return _finish([_boost(training.data, [Bag(None, (), training.seed)], objective, parameters)], training, objective)
 
 
 def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit:
@@ -200,6 +206,8 @@ def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit
         return _fit_plain(training, objective, few)
     if not first.early_stopping:
         return fit
+    if fit.curves.rounds > max(first.trees - first.early_stopping, first.trees // 2):
+        warn_of_cap(first.trees, "Raise learning_rate, or set more `trees` with early_stopping.")
     assert isinstance(fit.predictor, BoostedTrees)
     return dataclasses.replace(fit, remark="\n  ".join(["Held-out rows chose:", *fit.predictor.members]))
 
@@ -227,10 +235,38 @@ def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:
     return data if weight is data.weight else dataclasses.replace(data, weight=weight)
 
 
+def _shortfall(predictions: Predictions) -> float:
+    """The actual total over the predicted one."""
+    y, predicted, weight = predictions.arrays
+    ratio = float(weight @ y / (weight @ predicted[:, 0] or np.inf))
+    return ratio if 0 < ratio < np.inf else 1.0
+
+
+def _balanced(fit: Fit, data: Dataset) -> Fit:
+    """Scaled to predict the training rows' total. Under a log link, trees lower the many small targets sooner than
+    they raise the few large ones, and early stopping leaves the total short."""
+    predictor, held_out = fit.predictor, fit.held_out
+    assert isinstance(predictor, BoostedTrees)
+    fitted = predictor.predict(data.x, data.offset) if fit.fitted is None else fit.fitted
+    factor = _shortfall(Predictions("train", data, fitted))
+    trees = predictor.trees._replace(base=predictor.trees.base + np.log(factor))
+    if held_out:
+        factors = np.empty((len(held_out), 1))
+        for own, voters in each_block(held_out.data):
+            factors[own] = _shortfall(held_out.take(np.flatnonzero(voters)))
+        held_out = dataclasses.replace(held_out, values=held_out.values * factors)
+    return dataclasses.replace(
+        fit, predictor=dataclasses.replace(predictor, trees=trees), fitted=fitted * factor, held_out=held_out
+    )
+
+
 def fit(training: Training, parameters: Gbm) -> Fit:
     data = _reweighted(training.data, parameters)
     fit_booster = fit_linear if parameters.booster == "linear" else _fit_trees
-    result = fit_booster(training._replace(data=data), make_objective(data, parameters), parameters)
+    objective = make_objective(data, parameters)
+    result = fit_booster(training._replace(data=data), objective, parameters)
+    if objective.loss.link == "log" and parameters.trees is None and parameters.booster != "linear":
+        result = _balanced(result, training.data)
     if result.held_out:  # errors are measured by the user's own weights
         result = dataclasses.replace(result, held_out=dataclasses.replace(result.held_out, table=training.data))
     if parameters.class_weight and training.measures_itself:

@@ -4,7 +4,7 @@ import numpy as np
 
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Training
+from treecli.families.base import Fit, Training, warn_of_cap
 from treecli.families.gbm.losses import LOSS, MEASURES, ScoredRows
 from treecli.families.gbm.objective import Objective
 from treecli.families.linear.design import Design
@@ -82,6 +82,9 @@ def fit_linear(training: Training, objective: Objective, parameters: Gbm) -> Fit
             advance(1)
             if not parameters.trees and abs(train[-2][LOSS] - train[-1][LOSS]) <= CONVERGED * abs(train[-1][LOSS]):
                 break
+        else:
+            if not parameters.trees:
+                warn_of_cap(MOST_ROUNDS, "Set more `trees`.")
     centre_terms(predictor := so_far(), data)
     curves = objective.curves("train", np.array(train[1:]))
     if valid:

@@ -5,7 +5,7 @@ import numpy as np
 from treecli.config.families.linear import Linear
 from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Training
+from treecli.families.base import Fit, Training, quick_refits
 from treecli.families.linear.design import Design, describe, level_codes
 from treecli.families.linear.model import LinearPredictor
 from treecli.families.linear.solver import PenalisedLikelihood, solve
@@ -65,4 +65,4 @@ def fit(training: Training, parameters: Linear) -> Fit:
     design = Design(data, weight)
     predictor = as_predictor(data, design, link, _coefficients(data, design, link, weight, parameters.l2))
     centre_terms(predictor, data)
-    return Fit(predictor, fitted=predictor.predict(data.x, data.offset))
+    return Fit(predictor, fitted=predictor.predict(data.x, data.offset), refits=quick_refits(training, parameters.xval))
