@@ -13,7 +13,7 @@ import pytest
 import treecli
 from tests.support import DATASETS, ROOT, mixed_table
 from treecli.cli.app import COMMANDS, run
-from treecli.output.run_folder import recorded_files, saving_run
+from treecli.output.run_folder import RunFolder, recorded_files
 from treecli.validation import fitting
 
 COMMAND = [sys.executable, "-m", "treecli"]
@@ -36,14 +36,14 @@ CALLS = {
 }
 KILLED_SAVE = """
 import itertools, os, pathlib, signal, sys
-from treecli.output.run_folder import saving_run
+from treecli.output.run_folder import RunFolder
 
 steps = itertools.count()
 def kill(event, arguments):
     if event in ("os.rename", "os.remove", "os.rmdir") and next(steps) == int(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
 
-with saving_run(pathlib.Path(sys.argv[1]), "") as scratch:
+with RunFolder(pathlib.Path(sys.argv[1]), "", overwrite=True).saving() as scratch:
     for name in ("config.yaml", "log.csv", "model.treecli"):
         (scratch / name).write_text("new")
     sys.addaudithook(kill)
@@ -57,7 +57,7 @@ def fitted(cli):
 
 
 def save_old_run(folder):
-    with saving_run(folder, "") as scratch:
+    with RunFolder(folder, "", overwrite=True).saving() as scratch:
         for name in ("config.yaml", "importance.csv", "log.csv", "model.treecli"):
             (scratch / name).write_text("old")
 
@@ -85,7 +85,7 @@ def test_a_run_that_finishes_second_does_not_replace_the_first(cli, fitted, monk
     monkeypatch.setattr(fitting, "fit_model", overtaken)
     assert "Another run" in cli("fit", *CALLS["fit"].split()).err
     assert Path("new/model.treecli").read_text() == "old"
-    assert treecli.load(next(Path("runs").iterdir())).family == "cart"
+    assert treecli.load("new-2").family == "cart"
 
 
 def status_with(streams, target, command, monkeypatch):

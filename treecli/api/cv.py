@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from treecli.api.destination import Out, check_new_run, named_folder
+from treecli.api.destination import Out, files_of, named_folder
 from treecli.api.training import as_settings, training_rows, without_replaced_files
 from treecli.config.keywords import training_settings, with_keywords
 from treecli.config.resolve import ConfigSource, resolve_configs
 from treecli.config.schema import Config
-from treecli.output.run_folder import CV_FILES, saving_run
+from treecli.output.run_folder import CONFIG_FILE, CV_FILES, RunFolder
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.parallel import use_threads
 from treecli.runtime.progress import note
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _files(is_comparison: bool, plot: bool) -> list[str]:
     stems = ["ranking", "correlations"] if is_comparison else []
     pictures = [f"{stem}.png" for stem in ("log", *stems)] if plot else []
-    return [*CV_FILES, *(f"{stem}.csv" for stem in stems), *pictures]
+    return [CONFIG_FILE, *CV_FILES, *(f"{stem}.csv" for stem in stems), *pictures]
 
 
 def _settles(config: Config) -> tuple[bool, bool]:
@@ -28,10 +28,10 @@ def _settles(config: Config) -> tuple[bool, bool]:
     return bool(loss and loss.metric), bool(config.model.implied_task())
 
 
-def _save(result: "CrossValidation", out: Out, overwrite: bool, plot: bool) -> None:
+def _save(result: "CrossValidation", destination: RunFolder, plot: bool) -> None:
     from treecli.output.results import write_cv
 
-    with saving_run(named_folder(out), "cv", overwrite) as folder:
+    with destination.saving() as folder:
         write_cv(folder, result)
         if plot:
             from treecli.api.plot import plot as pictures
@@ -58,7 +58,8 @@ def cv(
     sources: list[Any] = config if isinstance(config, list) else [config]
     given, out = as_settings(data, target, None, settings | {"model": model}), out or plot
     configs = [without_replaced_files(each, data) for source in sources for each in resolve_configs(source, given)]
-    check_new_run(out, overwrite, _files(len(configs) > 1, plot))
+    names, inputs = _files(len(configs) > 1, plot), [*sources, *files_of(configs)]
+    folder = RunFolder(named_folder(out), "cv", names, inputs, overwrite) if out else None
     # A family whose loss settles the task and the metric settles them for all.
     leading = max(configs, key=_settles)
     with use_threads(threads), use_cluster(cluster):
@@ -68,6 +69,6 @@ def cv(
         result = cross_validate(rows, configs)
         for family, best in result.best_rounds.items():
             note(f"{family}: the test error is least at round {best}.")
-        if out:
-            _save(result, out, overwrite, plot)
+        if folder:
+            _save(result, folder, plot)
     return result

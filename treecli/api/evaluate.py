@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from treecli.api.destination import Out, named_folder, require_plot
+from treecli.api.destination import Out, require_plot
 from treecli.api.run import ModelSource, open_run
 from treecli.config.keywords import READING, with_keywords
 from treecli.io.load import Source
@@ -30,12 +30,13 @@ def evaluate(
     residuals, in `out` or else in the run folder."""
     require_plot(plot, out=out)
     run = open_run(model)
+    folder = run.results_folder(out or plot, (), data)
     with use_threads(threads):
         predictions = run.model.predict_labelled(data, **reading)
     shown = score_table(table, run.model.assess(predictions, cutoff), run.model.schema)
-    if plot:
+    if folder:
         from treecli.output.plots.diagnostics import diagnostics
 
         figures = diagnostics(predictions, run.model.cutoff_in_force(cutoff))
-        write_pictures(named_folder(out) or run.folder, figures, image)
+        write_pictures(folder, figures, image)
     return shown

@@ -102,7 +102,7 @@ def explain_batches(
     require_plot(plot, out=out, feature=features, classes=classes)
     run = open_run(model)
     run.model.check_request(cutoff, interval)
-    drawing, folder = Drawing(run.model.schema, features, classes, top), run.results_folder(out or plot)
+    drawing, folder = Drawing(run.model.schema, features, classes, top), run.results_folder(out or plot, (), data)
     for kept, found in explanations(run, data, keep, row, samples, reading):
         if folder:
             drawing.sampler.add(found)

@@ -8,7 +8,7 @@ from treecli.output.export.formula import formula_of
 from treecli.output.export.json import to_json
 from treecli.output.export.sql import to_sql
 from treecli.runtime.errors import UserError, suggestion
-from treecli.runtime.files import atomic_write
+from treecli.runtime.files import Inputs, atomic_write
 from treecli.runtime.limits import require_extra
 from treecli.runtime.naming import option
 from treecli.runtime.progress import note
@@ -16,7 +16,9 @@ from treecli.runtime.progress import note
 FORMS = ("sql", "onnx", "json")
 
 
-def _check_destination(out: Path, overwrite: bool, to: str) -> None:
+def _check_destination(out: Path, overwrite: bool, to: str, inputs: Inputs) -> None:
+    if out in inputs:
+        raise UserError(f"{out} belongs to the model that is being exported. Use another {option('out')}.")
     if out.exists() and not out.is_file():
         raise UserError(f"{out} is not a file. Name one, such as {option('out', f'model.{to}')}")
     if out.exists() and not overwrite:
@@ -44,9 +46,10 @@ def export(
     if to != "sql" and (table is not None or keep or dialect is not None):
         options = f"{option('table')}, {option('keep')} and {option('dialect')}"
         raise UserError(f"{options} apply only to {option('to', 'sql')}.")
+    run = open_run(model)
     if out is not None:
-        _check_destination(Path(out), overwrite, to)
-    fitted = open_run(model).model
+        _check_destination(Path(out), overwrite, to, Inputs(run.files))
+    fitted = run.model
     formula = formula_of(fitted, cutoff)
     written: str | bytes
     if to == "sql":

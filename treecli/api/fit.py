@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from treecli.api.destination import Out, check_new_run, named_folder
+from treecli.api.destination import Out, files_of, named_folder, repeats_run
 from treecli.api.training import as_settings, training_rows, validation_rows, without_replaced_files
 from treecli.config.keywords import training_settings, with_keywords
 from treecli.config.resolve import ConfigSource, resolve_config
-from treecli.output.run_folder import FIT_FILES, saving_run
+from treecli.output.run_folder import CONFIG_FILE, FIT_FILES, RunFolder
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.parallel import use_threads
 
@@ -37,15 +37,19 @@ def fit(
     """
     resolved = resolve_config(config, as_settings(data, target, valid, settings | {"model": model}))
     resolved, out = without_replaced_files(resolved, data, valid), out or plot
-    check_new_run(out, overwrite, (*FIT_FILES, "log.png") if plot else FIT_FILES)
+    staying = {CONFIG_FILE} if repeats_run(out, config, [resolved]) else set()
+    names, inputs = {*FIT_FILES, *(["log.png"] if plot else [])} - staying, [config, *files_of([resolved])]
+    folder = RunFolder(named_folder(out), resolved.model.family, names, inputs, overwrite) if out else None
     with use_threads(threads), use_cluster(cluster):
         train = training_rows(data, resolved)
         from treecli.validation.fitting import fit_model
 
         fitted = fit_model(train, resolved, validation_rows(valid, train, resolved))
-    if out:
+    if folder:
         from treecli.output.results import write_fit
 
-        with saving_run(named_folder(out), fitted.family, overwrite) as folder:
-            write_fit(folder, fitted, resolved, plot)
+        with folder.saving() as scratch:
+            write_fit(scratch, fitted, resolved, plot)
+            for name in staying:
+                (scratch / name).unlink()
     return fitted

@@ -23,7 +23,7 @@ from treecli.inspection.selection import Selection
 from treecli.io.load import Source
 from treecli.model.terms import Tabulated
 from treecli.output.results import write_csv
-from treecli.output.run_folder import SELECTION_FILES, writing_to
+from treecli.output.run_folder import SELECTION_FILES
 from treecli.output.selection import write_selection
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, counted, suggestion
@@ -204,12 +204,12 @@ def select(
     """
     run, how = open_run(model), Measuring(method, metric, repeats, folds, seed)
     _check_rule(run, rule, probes, how)
-    folder = run.results_folder(out or plot, (*SELECTION_FILES, "selection.png") if plot else SELECTION_FILES)
+    folder = run.results_folder(out or plot, (*SELECTION_FILES, "selection.png") if plot else SELECTION_FILES, data)
     with use_threads(threads), use_cluster(cluster):
         selection = _select(run, data, rule, probes, how, reading)
     note(f"Kept {len(selection.features):,} of {len(selection.schema.columns):,} columns.")
     if folder:
-        with writing_to(folder) as scratch:
+        with folder.writing() as scratch:
             write_selection(scratch, selection, run.model.digest, plot)
         note(f"Saved in {folder}; see selection.md.")
     return selection
@@ -251,12 +251,13 @@ def importance(
             how._asdict() | {"out": out, "plot": plot, "threads": threads, "cluster": cluster} | reading
         )
         return _select_columns(run, data, rule=select or "random", probes=probes, **rest).table
-    folder = run.results_folder(out or plot, ("importance.csv", "importance.png") if plot else ("importance.csv",))
+    names = ("importance.csv", "importance.png") if plot else ("importance.csv",)
+    folder = run.results_folder(out or plot, names, data, versus)
     with use_threads(threads), use_cluster(cluster):
         rankings = rank(open_rivals(run, versus, data), data, how, reading)
     table = measures.side_by_side(rankings) if len(rankings) > 1 else next(iter(rankings.values())).table
     if folder:
-        with writing_to(folder) as scratch:
+        with folder.writing() as scratch:
             write_csv(scratch / "importance.csv", table)
             if plot:
                 from treecli.output.plots.canvas import save_figure

@@ -1,7 +1,6 @@
 """`pdp`: partial dependence."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from treecli.inspection.dependence.study import EffectOptions, Subject, leading_
 from treecli.inspection.naming import class_positions
 from treecli.io.load import Source, load_labelled, load_unlabelled
 from treecli.output.effects import effect_pictures, write_effects
-from treecli.output.run_folder import writing_to
+from treecli.output.run_folder import ResultsFolder
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
@@ -91,8 +90,8 @@ def _value_lists(values: Sequence[Any] | None) -> list[Any]:
     return list(values) if len(values) and all(map(pd.api.types.is_list_like, values)) else [values]
 
 
-def _save(found: Effects, folder: Path, plot: bool, surface: bool, image: str) -> None:
-    with writing_to(folder) as scratch:
+def _save(found: Effects, folder: ResultsFolder, plot: bool, surface: bool, image: str) -> None:
+    with folder.writing() as scratch:
         write_effects(scratch, found)
         if plot:
             from treecli.output.plots.canvas import save_figures
@@ -140,7 +139,10 @@ def effects(
         raise UserError(f"{option('surface')} draws two columns together, without {option('points')}. Name two.")
     runs = open_rivals(model, versus, data)
     run = next(iter(runs.values()))
-    outputs, folder = class_positions(run.model.schema.target, classes), run.results_folder(out or plot)
+    outputs, folder = (
+        class_positions(run.model.schema.target, classes),
+        run.results_folder(out or plot, (), data, versus),
+    )
     seed = run.model.config.seed
     with use_threads(threads):
         whole = _subjects(runs, data, reading, points)

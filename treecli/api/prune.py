@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treecli.api.destination import Out, check_new_run, named_folder
+from treecli.api.destination import Out, named_folder
 from treecli.api.run import ModelSource, open_run
 from treecli.api.training import path_of, validation_rows
 from treecli.config.keywords import READING, with_keywords
@@ -11,7 +11,7 @@ from treecli.io.load import Source
 from treecli.model.model import Model
 from treecli.model.outline import Prunable
 from treecli.output.results import write_fit
-from treecli.output.run_folder import FIT_FILES, saving_run
+from treecli.output.run_folder import FIT_FILES, RunFolder
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
@@ -38,9 +38,10 @@ def prune(
     Its metrics are measured on the training rows: `data`, or else the run's training file. Without those it has
     only the metrics that follow from the tree itself. With `out`, it is saved in a new run folder.
     """
-    out = out or plot
-    check_new_run(out, overwrite, (*FIT_FILES, "tree.png", "cp.png") if plot else FIT_FILES)
-    run = open_run(model)
+    run, names = open_run(model), (*FIT_FILES, "tree.png", "cp.png") if plot else FIT_FILES
+    folder = (
+        RunFolder(named_folder(out), run.model.family, names, [data, *run.files], overwrite) if out or plot else None
+    )
     if not isinstance(tree := run.model.predictor, Prunable):
         raise UserError(f"A {run.model.family} model cannot be pruned. Fit one with {option('model', 'cart')}.")
     cp_table = tree.cp_table()
@@ -59,10 +60,10 @@ def prune(
     if leaves is not None and after < min(leaves, before):
         warn(f"The CP table has no subtree of {leaves:,} leaves; the next smaller one has {after:,}.")
     note(f"Pruned from {before:,} leaves to {after:,}." if after < before else "There was nothing to cut.")
-    if out:
+    if folder:
         config = with_data(pruned.config, path=run.config.data.path, valid=run.config.data.valid)
         if path_of(data):
             config = resolve_config(config, {"path": path_of(data), **reading})
-        with saving_run(named_folder(out), pruned.family, overwrite) as folder:
-            write_fit(folder, pruned, config, plot)
+        with folder.saving() as scratch:
+            write_fit(scratch, pruned, config, plot)
     return pruned

@@ -24,7 +24,7 @@ from treecli.model.predictions import Basis
 from treecli.model.tables import schema_table
 from treecli.output.report.findings import Findings, Origin
 from treecli.output.report.page import Report, compose
-from treecli.output.run_folder import REPORT_FILE, writing_to
+from treecli.output.run_folder import REPORT_FILE
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
@@ -80,7 +80,7 @@ def report(
         if not 0 <= count <= most:
             raise UserError(f"{option(name)} must be from 0 to {most:,}, not {count}.")
     run = open_run(model)
-    fitted, folder = run.model, run.results_folder(out, [REPORT_FILE])
+    fitted, folder = run.model, run.results_folder(out, [REPORT_FILE], data)
     config = resolve_config(fitted.settings, {"metric": fitted.task.robust_metric.name})
     with use_threads(threads):
         rows = rows_to_judge_by(run, data, reading)
@@ -102,6 +102,6 @@ def report(
     page = compose(findings, treecli.__version__)
     if folder is None:
         return page
-    with writing_to(folder) as scratch:
+    with folder.writing() as scratch:
         page.save(scratch / REPORT_FILE)
-    return replace(page, path=folder / REPORT_FILE)
+    return replace(page, path=folder.path / REPORT_FILE)

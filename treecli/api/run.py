@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from treecli.api.destination import Out, named_folder
+from treecli.api.destination import Out, files_of, named_folder
 from treecli.config.resolve import resolve_config, resolve_reading, with_data
 from treecli.config.schema import Config, Reading
 from treecli.config.space import search_space
@@ -25,6 +25,7 @@ from treecli.output.journal import find_journal
 from treecli.output.results import write_fit
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
+from treecli.runtime.files import stamp
 from treecli.runtime.naming import option
 from treecli.runtime.progress import muted, warn
 from treecli.tuning.result import trial_table
@@ -42,12 +43,13 @@ class Run:
     def __init__(self, source: "ModelSource") -> None:
         self.path: Path | None = None  # the run folder or model file; None for a model in memory
         self.model: Model
+        self._stamp: object = None  # of the model file when it was read
         if isinstance(source, Run):
-            self.path, self.model = source.path, source.model
+            self.path, self.model, self._stamp = source.path, source.model, source._stamp
         elif isinstance(source, Model):
             self.model = source
         elif isinstance(source, str | Path):
-            self.path, self.model = Path(source), load(source)
+            self.path, self._stamp, self.model = Path(source), stamp(model_file(source)), load(source)
         else:
             raise UserError(f"Give a model, a run folder or a model file, not a {type(source).__name__}.")
 
@@ -109,7 +111,7 @@ class Run:
         except UserError as error:
             warn(str(error))
             return None
-        if entry is None:
+        if entry is None or entry.model not in (None, self.model.digest):
             return None
         config = resolve_config(entry.config, {})
         return trial_table(entry.progress, search_space(config), self.model.task.metric(config.cv.metric), {})
@@ -129,18 +131,42 @@ class Run:
 
     def save(self, out: str | Path, *, overwrite: bool = False, plot: bool = False) -> "Run":
         """Write a run folder, as `fit` does."""
-        run_folder.check_run_folder(Path(out), overwrite, run_folder.FIT_FILES)
-        with run_folder.saving_run(Path(out), self.model.family, overwrite) as folder:
-            write_fit(folder, self.model_with_held_out, self.config, plot)
-        return Run(out)
+        folder = run_folder.RunFolder(Path(out), self.model.family, run_folder.FIT_FILES, self.files, overwrite)
+        with folder.saving() as scratch:
+            write_fit(scratch, self.model_with_held_out, self.config, plot)
+        return Run(folder.path)
 
-    def results_folder(self, out: Out, names: Iterable[str] = ()) -> Path | None:
-        """Where `out` says to write these files, once it is sure that they can be written there."""
+    @property
+    def files(self) -> list[str | Path]:
+        """Those that a command on this run may read, and so must not replace."""
+        names = (run_folder.CONFIG_FILE, run_folder.HELD_OUT_FILE, run_folder.JOURNAL_FILE)
+        found: list[str | Path | None] = [self.path and model_file(self.path), *map(self._file, names)]
+        with suppress(UserError):  # a command that needs the config says what is wrong with it
+            found += files_of([self.config])
+        return [path for path in found if path and path != "-"]
+
+    def _is_at_home(self, folder: Path) -> bool:
+        """Whether the folder holds this model, or no model and never did."""
+        path = folder / run_folder.MODEL_FILE
+        if (found := stamp(path)) is None:
+            return not (self._is_folder and folder.resolve() == self.folder.resolve())
+        if found == self._stamp:
+            return True
+        with suppress(UserError, OSError):
+            other = load(path)
+            return other.digest == self.model.digest and other.metrics.equals(self.model.metrics)
+        return False
+
+    def results_folder(
+        self, out: Out, names: Iterable[str] = (), data: Source | None = None, versus: "Versus" = ()
+    ) -> run_folder.ResultsFolder | None:
+        """Where `out` says to write these files, for a command that also reads `data` and the models `versus`."""
         if not out:
             return None
-        folder = named_folder(out) or self.folder
-        run_folder.check_run_folder(folder, True, names)
-        return folder
+        rivals = [each.path if isinstance(each, Run) else each for each in _listed(versus)]
+        inputs = [data, *self.files, *(model_file(each) for each in rivals if isinstance(each, str | Path))]
+        named = named_folder(out)
+        return run_folder.ResultsFolder(named or self.folder, names, inputs, named is not None, self._is_at_home)
 
     @property
     def training_path(self) -> str | None:
@@ -205,9 +231,13 @@ def open_run(model: ModelSource) -> Run:
     return model if isinstance(model, Run) else Run(model)
 
 
+def _listed(versus: Versus) -> Sequence[ModelSource]:
+    return [versus] if isinstance(versus, ModelSource) else versus
+
+
 def open_rivals(model: ModelSource, versus: Versus, data: Source | None) -> dict[str, Run]:
     """The model and those to put beside it, by name. If two have one name, all are numbered."""
-    runs = [open_run(each) for each in (model, *([versus] if isinstance(versus, ModelSource) else versus))]
+    runs = [open_run(each) for each in (model, *_listed(versus))]
     if len(runs) > 1 and isinstance(data, str) and data == "-":
         raise UserError(
             f"Each model reads {option('data')}, so with {option('versus')} it must be a file, not standard input."

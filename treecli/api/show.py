@@ -1,20 +1,19 @@
 """`show`."""
 
-from pathlib import Path
-
 import pandas as pd
 
-from treecli.api.destination import Out, named_folder, require_plot
+from treecli.api.destination import Out, require_plot
 from treecli.api.run import ModelSource, open_run
 from treecli.model.model import Model
 from treecli.model.outline import Outlined
 from treecli.model.tables import model_table, term_called
 from treecli.output.results import write_pictures
+from treecli.output.run_folder import ResultsFolder
 from treecli.output.terminal.tree import tree_text
 from treecli.runtime.progress import warn
 
 
-def _draw(model: Model, folder: Path, table: str | None, image: str) -> None:
+def _draw(model: Model, folder: ResultsFolder, table: str | None, image: str) -> None:
     """Save every picture of the model, or that of the term that `table` names."""
     from treecli.output.plots.pictures import pictures
     from treecli.output.plots.terms import term_picture, term_stem
@@ -40,6 +39,6 @@ def show(
     if table is None and isinstance(fitted.predictor, Outlined):
         shown = tree_text(fitted.predictor.outline(fitted.schema), fitted.schema.target)
     found = shown or model_table(fitted, table or "summary")
-    if plot:
-        _draw(fitted, named_folder(out) or run.folder, table, image)
+    if folder := run.results_folder(out or plot):
+        _draw(fitted, folder, table, image)
     return found

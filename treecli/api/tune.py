@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from treecli.api.destination import Out, check_new_run, named_folder
+from treecli.api.destination import Out, files_of, named_folder
 from treecli.api.training import as_settings, training_rows, validation_rows, without_replaced_files
 from treecli.config.keywords import SEARCH, training_settings, with_keywords
 from treecli.config.resolve import ConfigSource, resolve_config, standalone_document
 from treecli.config.space import fixing, search_space
 from treecli.output.journal import Journal, find_journal
-from treecli.output.run_folder import RUNS, TUNE_FILES, saving_run
+from treecli.output.run_folder import RUNS, TUNE_FILES, RunFolder
 from treecli.output.text import readable_number
 from treecli.runtime.cluster import use_cluster
 from treecli.runtime.errors import UserError, counted
@@ -59,10 +60,12 @@ def tune(
     on with the search in `out`, or the latest. It also takes a result's `progress`, or what `on_progress` was given.
     """
     started, earlier = time.time(), resume if isinstance(resume, Progress) else None
+    is_named = True
     if resume is True:
         found, entry = find_journal(named_folder(out))
         if entry:
             config, earlier, overwrite = config or entry.config, entry.progress, True
+            is_named = False  # the folder is there to be read, and may be a copy or read-only
         elif data is None and config is None:
             raise UserError(f"There is no search to resume in {found or RUNS}. Name its folder with {option('out')}.")
         else:  # as when a run was killed before its first trial ended
@@ -71,25 +74,29 @@ def tune(
     resolved = fixing(resolve_config(config, as_settings(data, target, valid, settings | {"model": model})), settings)
     resolved, out = without_replaced_files(resolved, data, valid), out or plot
     search_space(resolved)  # refuse a wrong one before reading any data
-    check_new_run(out, overwrite, (*TUNE_FILES, "log.png", "trials.png") if plot else TUNE_FILES)
-    journal = Journal(named_folder(out), standalone_document(resolved))
+    names, journal = (*TUNE_FILES, "log.png", "trials.png") if plot else TUNE_FILES, None
+    if out:
+        folder = RunFolder(named_folder(out), "tune", names, [config, *files_of([resolved])], overwrite, is_named)
+        journal = Journal(folder, standalone_document(resolved))
 
     def keep(progress: Progress) -> None:
-        if out:
+        if journal:
             journal.save(progress)
         if on_progress:
             on_progress(progress)
 
-    with use_threads(threads), use_cluster(cluster):
+    with use_threads(threads), use_cluster(cluster), ExitStack() as ending:
+        if journal:
+            ending.callback(journal.folder.release)
         train = training_rows(data, resolved)
         from treecli.tuning.search import Search
 
         tuning = Search(train, resolved, validation_rows(valid, train, resolved), earlier).run(started, keep)
-    _tell_outcome(tuning)
-    if out:
-        from treecli.output.results import write_tuning
+        _tell_outcome(tuning)
+        if journal:
+            from treecli.output.results import write_tuning
 
-        with saving_run(journal.folder, "tune") as folder:
-            write_tuning(folder, tuning, plot)
-            journal.write(folder, tuning.progress)
+            with journal.folder.saving() as scratch:
+                write_tuning(scratch, tuning, plot)
+                journal.write(scratch, tuning.progress, tuning.model.digest)
     return tuning

@@ -5,33 +5,27 @@ from typing import Any
 
 import msgspec
 
-from treecli.output.run_folder import JOURNAL_FILE, RUNS, new_run_folder, writing_to
+from treecli.output.run_folder import JOURNAL_FILE, RUNS, RunFolder
 from treecli.runtime.errors import UserError
-from treecli.runtime.naming import option
-from treecli.runtime.progress import warn
 from treecli.tuning.records import Progress
 
 
 class Entry(msgspec.Struct):
     config: dict[str, Any]  # that the search began with
     progress: Progress
+    model: str | None = None  # the digest of the model that it found, or "" before its end; 0.1.0 wrote none
 
 
 class Journal:
-    """Makes its folder only when there is something to keep."""
-
-    def __init__(self, folder: Path | None, config: dict[str, Any]) -> None:
+    def __init__(self, folder: RunFolder, config: dict[str, Any]) -> None:
         self.folder, self.config = folder, config
 
     def save(self, progress: Progress) -> None:
-        if self.folder is None:
-            self.folder = new_run_folder("tune")
-            warn(f"Keeping trials in {self.folder}; {option('resume')} goes on after an interruption.")
-        with writing_to(self.folder) as scratch:
+        with self.folder.keeping_progress() as scratch:
             self.write(scratch, progress)
 
-    def write(self, folder: Path, progress: Progress) -> None:
-        (folder / JOURNAL_FILE).write_bytes(msgspec.json.encode(Entry(self.config, progress)))
+    def write(self, folder: Path, progress: Progress, model: str = "") -> None:
+        (folder / JOURNAL_FILE).write_bytes(msgspec.json.encode(Entry(self.config, progress, model)))
 
 
 def find_journal(folder: Path | None) -> tuple[Path | None, Entry | None]:

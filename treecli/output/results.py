@@ -13,7 +13,7 @@ from treecli.config.schema import Config
 from treecli.model.model import Model
 from treecli.model.outline import Outlined
 from treecli.model.storage import write_archive
-from treecli.output.run_folder import CONFIG_FILE, HELD_OUT_FILE, MODEL_FILE, TRIALS_FILE, writing_to
+from treecli.output.run_folder import CONFIG_FILE, HELD_OUT_FILE, METRICS_FILE, MODEL_FILE, TRIALS_FILE, ResultsFolder
 from treecli.output.terminal.tables import csv_chunks, json_bytes
 from treecli.runtime.errors import listing
 from treecli.runtime.progress import note
@@ -45,7 +45,7 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
         write_archive(model.held_out, folder / HELD_OUT_FILE)
     write_config(folder / CONFIG_FILE, [config])
     write_csv(folder / "log.csv", model.log)
-    write_json(folder / "metrics.json", {each.part: each.metrics for each in model.assessments})
+    write_json(folder / METRICS_FILE, {each.part: each.metrics for each in model.assessments})
     if plot and isinstance(model.predictor, Outlined):  # a single tree has no learning curve to speak of
         from treecli.output.plots.canvas import save_figures
         from treecli.output.plots.pictures import pictures
@@ -68,7 +68,7 @@ def write_cv(folder: Path, result: "CrossValidation") -> None:
         metrics[family][metric] = {"mean": mean, "std": spread}
     for family, best in result.best_rounds.items():
         metrics[family]["best_round"] = best
-    write_json(folder / "metrics.json", metrics)
+    write_json(folder / METRICS_FILE, metrics)
     if len(result.results) > 1:
         write_csv(folder / "ranking.csv", result.ranking)
         write_csv(folder / "correlations.csv", result.correlations)
@@ -84,11 +84,11 @@ def write_tuning(folder: Path, tuning: "Tuning", plot: bool = False) -> None:
         save_figure(search_plot(tuning), folder / "trials.png")
 
 
-def write_pictures(folder: Path, figures: Iterable[tuple[str, "Figure"]], image: str) -> list[str]:
+def write_pictures(folder: ResultsFolder, figures: Iterable[tuple[str, "Figure"]], image: str) -> list[str]:
     """Save the figures, say where, and return the files' names."""
     from treecli.output.plots.canvas import save_figures
 
-    with writing_to(folder) as scratch:
+    with folder.writing() as scratch:
         names = save_figures(figures, scratch, image)
     if names:
         note(f"Drew {listing(names)} in {folder}")
