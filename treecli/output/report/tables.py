@@ -11,7 +11,7 @@ from treecli.model.metrics import choose_class
 from treecli.model.model import Model
 from treecli.output.plots.feature_axes import value_label
 from treecli.output.report.findings import Findings
-from treecli.output.report.wording import percent
+from treecli.output.report.wording import judging_measure, percent
 from treecli.output.text import readable_number, shortened
 from treecli.runtime.errors import counted, listing
 
@@ -80,13 +80,19 @@ def _meaning(metric: str) -> str:
 
 
 def score_table(findings: Findings) -> HtmlTable:
-    """Those in the target's units first."""
+    """Those that the verdict rests on first, and then those in the target's units."""
     scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
     order = [name for name in METRIC_MEANINGS if name in scores]
-    names = order + [name for name in scores if name not in order]
+    judges = [name for name in ("cost", judging_measure(findings.model)) if name in scores]
+    names = list(dict.fromkeys([*judges, *order, *scores]))
     guessed = [round(baseline[name], 12) + 0.0 if name.endswith("r2") else baseline.get(name) for name in names]
     rows = [
-        [name, spelled(scores[name]), spelled(guess), _meaning(name)]
+        [
+            name,
+            spelled(scores[name]),
+            spelled(guess),
+            _meaning(name) + (". The verdict rests on this." if name in judges else ""),
+        ]
         for name, guess in zip(names, guessed, strict=True)
     ]
     return HtmlTable(["Measure", "Model", "Simple guess", "Meaning"], rows, [False, True, True, False])

@@ -7,6 +7,7 @@ import numpy as np
 from treecli.data.schema import Target
 from treecli.inspection.dependence.effect import Effect
 from treecli.model.metrics import choose_class
+from treecli.model.model import Model
 from treecli.model.predictions import Basis
 from treecli.output.plots.feature_axes import value_label
 from treecli.output.report.findings import Findings
@@ -19,8 +20,19 @@ FEW_ROWS = 100
 FEWEST_AT_A_LEVEL = 10
 NEARLY_PERFECT = 0.999  # of R² or AUC
 HINDSIGHT = 0.02  # the guess is made from the held-out rows, so a model that learnt nothing falls just short of it
+LEAST_GAIN = 0.005  # a smaller share rounds to 0%
 USUAL = 0.9
 LEADING_COLUMNS = 3
+
+# For each measure that may judge a model: what to call it, and what it is.
+MEASURES = {
+    "rmse": ("typical error", "the root mean squared error, in which large misses count for more"),
+    "mae": ("average miss", "the mean absolute error"),
+    "pinball": ("quantile error", "the pinball loss, which is least at the level aimed at"),
+    "deviance": ("misfit", "the {} deviance, which weighs each miss against the size of the prediction"),
+    "brier": ("error in the probabilities", "the Brier score, their mean squared error"),
+}
+DEVIANCES = {1.0: "Poisson", 2.0: "gamma"}
 
 HEADLINES: dict[Grade, str] = {
     "better": "The model predicts {} better than a simple guess{}.",
@@ -69,64 +81,119 @@ def amount(value: float, target: Target, digits: int = 3) -> str:
     return f"{readable_number(value, digits)} {target.unit}".strip()
 
 
+def judging_measure(model: Model) -> str:
+    """The one that the comparison with a simple guess tests."""
+    return model.task.robust_metric.name
+
+
+def _gain(findings: Findings, name: str) -> float:
+    """The share of the simple guess's error that the model saves, by this measure."""
+    ours, guessed = findings.comparison.assessment.metrics[name], findings.comparison.baseline[name]
+    if name == "accuracy":
+        ours, guessed = 1 - ours, 1 - guessed
+    return (guessed - ours) / (guessed or np.nan)
+
+
+def _bears_out(findings: Findings, name: str, grade: Grade) -> bool:
+    """A figure that points the other way is not set beside the verdict. The table of measures has it."""
+    gain = _gain(findings, name)
+    return {"better": gain > LEAST_GAIN, "worse": gain < -LEAST_GAIN, "unclear": True}[grade]
+
+
 def _grade(findings: Findings) -> Grade:
+    """With costs, the probabilities and the cost must agree."""
     low, high = findings.comparison.advantage or (0, 0)
-    return "better" if low > 0 else "worse" if high < -HINDSIGHT else "unclear"
+    grade: Grade = "better" if low > 0 else "worse" if high < -HINDSIGHT else "unclear"
+    return "unclear" if "cost" in findings.comparison.baseline and not _bears_out(findings, "cost", grade) else grade
 
 
-def _saving(findings: Findings) -> str:
-    """By how much, in the terms that the sentences below the headline use."""
-    scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
-    if "cost" in scores:
-        ours, guessed, words = scores["cost"], baseline["cost"], "at {} less cost"
-    elif "accuracy" in scores:
-        ours, guessed, words = 1 - scores["accuracy"], 1 - baseline["accuracy"], "with {} fewer mistakes"
-    else:
-        ours, guessed, words = scores["mae"], baseline["mae"], "with {} less error"
-    is_telling = 0.005 * guessed < ours < 0.995 * guessed and "pinball" not in scores
-    return ", " + words.format(f"{1 - ours / guessed:.0%}") if is_telling else ""
+def _headline(findings: Findings, grade: Grade) -> str:
+    """By how much, in the terms that the sentences below it use."""
+    target, name = findings.model.schema.target, judging_measure(findings.model)
+    subject, words = target.name, "with {} less error"
+    if "cost" in findings.comparison.baseline:
+        name, words = "cost", "at {} less cost"
+    elif target.classes and _bears_out(findings, "accuracy", grade):
+        name, words = "accuracy", "with {} fewer mistakes"
+    elif target.classes:
+        subject = f"the chances of {target.name}"
+    gain = _gain(findings, name)
+    saving = ", " + words.format(f"{gain:.0%}") if LEAST_GAIN < gain < 1 - LEAST_GAIN else ""
+    return HEADLINES[grade].format(subject, saving)
 
 
-def _on_numbers(findings: Findings) -> tuple[list[str], list[Tile]]:
+def _judgement(findings: Findings) -> tuple[str, Tile]:
+    """The measure behind the verdict, beside the simple guess's."""
+    target, name = findings.model.schema.target, judging_measure(findings.model)
+    plain = name.removeprefix("log_")
+    called, meaning = MEASURES[plain]
+    if plain == "deviance" and target.loss_metric:
+        meaning = meaning.format(DEVIANCES.get(target.loss_metric.shape, "Tweedie"))
+    if plain != name:
+        called += " on the log scale"
+    scores = findings.comparison.assessment.metrics[name], findings.comparison.baseline[name]
+    digits = next((digits for digits in range(3, 7) if len({readable_number(each, digits) for each in scores}) > 1), 3)
+    has_unit = name in ("rmse", "mae", "pinball")
+    ours, guessed = (amount(each, target, digits) if has_unit else readable_number(each, digits) for each in scores)
+    sentence = (
+        f"On rows that it did not see, its {called} is {ours}, against {guessed} for the best guess that uses none "
+        f"of the columns. That is {meaning}; lower is better."
+    )
+    return sentence, Tile(ours, called, f"against {guessed} for a simple guess")
+
+
+def _on_numbers(findings: Findings, grade: Grade) -> tuple[list[str], list[Tile]]:
     data, predicted, target = findings.held_out.data, findings.held_out.values, findings.model.schema.target
-    scores, baseline = findings.comparison.assessment.metrics, findings.comparison.baseline
-    actual = target.untransform(data.y)
+    scores, actual = findings.comparison.assessment.metrics, target.untransform(data.y)
     misses = np.abs(actual - target.untransform(predicted[:, 0]))
     usual = amount(np.quantile(misses, USUAL, weights=data.weight, method="inverted_cdf"), target)
     middle = amount(np.quantile(actual, 0.5, weights=data.weight, method="inverted_cdf"), target)
-    miss, guessed = amount(scores["mae"], target), amount(baseline["mae"], target)
+    judgement, tile = _judgement(findings)
+    miss = amount(scores["mae"], target)
     sentences = [
-        f"On rows that it did not see, its predictions miss by {miss} on average, where the middle value of "
-        f"{target.name} is {middle}. The best guess that uses none of the columns misses by {guessed}."
+        judgement,
+        f"Its predictions miss by {miss} on average, where the middle value of {target.name} is {middle}.",
     ]
     if target.loss_metric and target.loss_metric.name == "pinball":
         below = percent(float(np.average(data.y <= predicted[:, 0], weights=data.weight)))
         sentences.append(
             f"It aims at a level that {percent(target.loss_metric.shape)} of outcomes stay under; {below} do."
         )
-    tiles = [
-        Tile(miss, "average miss", f"against {guessed} for a simple guess"),
-        Tile(usual, "or less", "is the miss in nine rows of ten"),
-    ]
-    if scores["r2"] > 0:
+    tiles = [tile, Tile(usual, "or less", "is the miss in nine rows of ten")]
+    if scores["r2"] > 0 and grade != "worse":
         tiles.append(Tile(percent(scores["r2"]), "of the variation", f"in {target.name} is accounted for (R²)"))
     return sentences, tiles
 
 
-def _on_classes(findings: Findings) -> tuple[list[str], list[Tile]]:
-    model, (assessment, baseline, _, _) = findings.model, findings.comparison
+def _on_classes(findings: Findings, grade: Grade) -> tuple[list[str], list[Tile]]:
+    model, assessment, baseline = findings.model, findings.comparison.assessment, findings.comparison.baseline
     classes, scores, counts = model.schema.target.classes, assessment.metrics, assessment.confusion
     assert counts is not None
-    right, guessed = percent(scores["accuracy"]), percent(baseline["accuracy"])
-    sentences = [
-        f"On rows that it did not see, it picks the right class {right} of the time. Always answering "
-        f"“{classes[counts.sum(axis=1).argmax()]}”, the commonest class, is right {guessed} of the time."
-    ]
-    tiles = [Tile(right, "right", f"against {guessed} for a simple guess")]
     with np.errstate(invalid="ignore"):
         recalls, precisions = np.diag(counts) / counts.sum(axis=1), np.diag(counts) / counts.sum(axis=0)
     shown = 1 if len(classes) == 2 else int(np.nanargmin(recalls))
-    name = f"“{classes[shown]}”"
+    name, commonest = f"“{classes[shown]}”", f"“{classes[counts.sum(axis=1).argmax()]}”, the commonest class"
+    right, guessed = percent(scores["accuracy"]), percent(baseline["accuracy"])
+    judgement, tile = _judgement(findings)
+    sentences = [judgement]
+    if "cost" in scores:
+        cost, least = readable_number(scores["cost"], 3), readable_number(baseline["cost"], 3)
+        sentences.append(
+            f"It answers {name} from a probability of {percent(scores['cutoff'])} up, to keep the cost of mistakes "
+            f"low rather than their number: {cost} a row, against {least} for the cheapest fixed answer."
+        )
+        tile = Tile(cost, "cost a row", f"against {least} for a simple guess")
+    elif _bears_out(findings, "accuracy", grade):
+        sentences.append(
+            f"It picks the right class {right} of the time. "
+            f"Always answering {commonest}, is right {guessed} of the time."
+        )
+        tile = Tile(right, "right", f"against {guessed} for a simple guess")
+    elif grade == "better":
+        sentences.append(
+            f"Use its probabilities rather than its answers, which gain nothing on always answering {commonest}."
+        )
+    tiles = [tile]
     hardest = "" if len(classes) == 2 or recalls[shown] == 1 else ", the hardest class"
     if np.isfinite(recalls[shown]):
         tiles.append(Tile(percent(recalls[shown]), "found", f"of the rows that are {name}{hardest}"))
@@ -134,12 +201,6 @@ def _on_classes(findings: Findings) -> tuple[list[str], list[Tile]]:
         tiles.append(Tile(percent(precisions[shown]), "right", f"when it answers {name}"))
     if len(classes) == 2 and np.isfinite(scores["auc"]):
         sentences.append(f"Given one row of each class, it ranks them rightly {percent(scores['auc'])} of the time.")
-    if "cost" in scores:
-        cost, least = readable_number(scores["cost"], 3), readable_number(baseline["cost"], 3)
-        sentences.append(
-            f"It answers {name} from a probability of {percent(scores['cutoff'])} up, to keep the cost of mistakes "
-            f"low rather than their number: {cost} a row, against {least} for the cheapest fixed answer."
-        )
     return sentences, tiles
 
 
@@ -183,9 +244,9 @@ def _basis(findings: Findings) -> str:
 
 def verdict(findings: Findings) -> Verdict:
     target, grade = findings.model.schema.target, _grade(findings)
-    sentences, tiles = _on_classes(findings) if target.classes else _on_numbers(findings)
+    sentences, tiles = (_on_classes if target.classes else _on_numbers)(findings, grade)
     leaders = _leaders(findings) if grade == "better" else []
-    headline = HEADLINES[grade].format(target.name, _saving(findings))
+    headline = _headline(findings, grade)
     return Verdict(grade, headline, sentences + leaders, tiles, _basis(findings), _cautions(findings))
 
 
