@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 pytest.importorskip("sklearn")
@@ -47,3 +48,29 @@ def test_probabilities_follow_classes(labels):
 def test_an_unknown_parameter_is_refused_by_fit():
     with pytest.raises(treecli.UserError, match="max_depth"):
         TreeRegressor().set_params(max_dept=2).fit([[1], [2], [3]], [1, 2, 3])
+
+
+def as_polars(frame):
+    return pytest.importorskip("polars").from_pandas(frame)
+
+
+@pytest.mark.parametrize("convert", [as_polars, pa.table, pa.RecordBatch.from_pandas])
+@pytest.mark.parametrize(("kind", "classes"), [(TreeRegressor, 0), (TreeClassifier, 2)])
+def test_polars_and_arrow_frames_keep_their_names_and_types(convert, kind, classes):
+    table = mixed_table(classes=classes)
+    X = table.drop(columns="y").assign(code=table["count"].astype(str).astype("category"))
+    estimator = kind("cart").fit(convert(X), convert(table)["y"])
+    assert estimator.model_.schema.names == list(X) == list(estimator.feature_names_in_)
+    np.testing.assert_array_equal(estimator.predict(convert(X)), kind("cart").fit(X, table.y).predict(X))
+    swapped = X[["noise", "count", "colour", "size", "code"]]
+    for rows in swapped, convert(swapped):
+        with pytest.raises(ValueError, match="same order"):
+            estimator.predict(rows)
+
+
+def test_settings_that_the_estimator_would_override_are_refused():
+    table = mixed_table()
+    with pytest.raises(treecli.UserError, match="task"):
+        TreeRegressor("cart", task="classification").fit(table[["count"]], table.y)
+    with pytest.raises(treecli.UserError, match="sample_weight"):
+        TreeRegressor("cart", weight="noise").fit(table[["count", "noise"]], table.y, table.noise)

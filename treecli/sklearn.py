@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from treecli.api.fit import fit
 from treecli.config.families import DEFAULT_FAMILY
@@ -29,6 +30,11 @@ def _add_column(frame: pd.DataFrame, name: str, values: Any) -> str:
     return name
 
 
+def _is_arrow_table(X: Any) -> bool:
+    """As polars and Arrow frames are. Their single columns offer the same stream, and have one dimension."""
+    return hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", ())) != 1
+
+
 class _Estimator(BaseEstimator):
     _task: ClassVar[str]
 
@@ -52,17 +58,23 @@ class _Estimator(BaseEstimator):
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Columns without names are called x0, x1, …"""
-        if not isinstance(X, pd.DataFrame):
+        if not isinstance(X, pd.DataFrame) and _is_arrow_table(X):
+            X = X.to_pandas() if hasattr(X, "to_pandas") else pa.table(X).to_pandas()
+        elif not isinstance(X, pd.DataFrame):
             X = check_array(X, dtype=None, ensure_all_finite=False)
         validate_data(self, X, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
         return pd.DataFrame(X).infer_objects().set_axis(names, axis=1)
 
     def _fit(self, X: Any, y: np.ndarray, sample_weight: Any) -> None:
-        check_consistent_length(X, y, sample_weight)
         frame, settings = self._frame(X, reset=True), self.get_params()
+        check_consistent_length(frame, y, sample_weight)
+        if settings.get("task") not in (None, self._task):
+            raise UserError(f"{type(self).__name__} is for {self._task}. Leave out `task`.")
         settings["task"] = self._task
         if sample_weight is not None:
+            if settings.get("weight") is not None:
+                raise UserError("Give `weight` or `sample_weight`, not both.")
             settings["weight"] = _add_column(frame, "sample_weight", sample_weight)
         self.model_ = fit(frame, _add_column(frame, "y", y), **settings)
 
