@@ -13,7 +13,15 @@ from treecli.config.schema import Config
 from treecli.model.model import Model
 from treecli.model.outline import Outlined
 from treecli.model.storage import write_archive
-from treecli.output.run_folder import CONFIG_FILE, HELD_OUT_FILE, METRICS_FILE, MODEL_FILE, TRIALS_FILE, ResultsFolder
+from treecli.output.run_folder import (
+    CONFIG_FILE,
+    HELD_OUT_FILE,
+    METRICS_FILE,
+    MODEL_FILE,
+    TRIALS_FILE,
+    ResultsFolder,
+    config_files,
+)
 from treecli.output.terminal.tables import csv_chunks, json_bytes
 from treecli.runtime.errors import listing
 from treecli.runtime.progress import note
@@ -59,7 +67,8 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
 
 
 def write_cv(folder: Path, result: "CrossValidation") -> None:
-    write_config(folder / CONFIG_FILE, result.configs)
+    for name, configs in config_files(dict(zip(result.results, result.configs, strict=True))).items():
+        write_config(folder / name, configs)
     write_csv(folder / "folds.csv", result.folds)
     write_csv(folder / "log.csv", result.log)
     write_csv(folder / "predictions.csv", result.predictions)

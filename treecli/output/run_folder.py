@@ -13,6 +13,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from treecli.config.schema import Config
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.files import Inputs, atomic_write, stamp
 from treecli.runtime.naming import option
@@ -40,6 +41,15 @@ FIT_FILES = (MODEL_FILE, CONFIG_FILE, HELD_OUT_FILE, "log.csv", METRICS_FILE)
 CV_FILES = ("folds.csv", "log.csv", "predictions.csv", METRICS_FILE)
 TUNE_FILES = (*FIT_FILES, TRIALS_FILE, JOURNAL_FILE)
 SELECTION_FILES = ("selection.csv", "selection.md", "selected.yaml", SELECTION_FILE)
+
+
+def config_files(configs: dict[str, Config]) -> dict[str, list[Config]]:
+    """The files that hold compared configs: one if they differ only in their families, and else one each."""
+    every = list(configs.values())
+    are_alike = all((each.data, each.seed) == (every[0].data, every[0].seed) for each in every)
+    if are_alike and len({each.model.family for each in every}) == len(every):
+        return {CONFIG_FILE: every}
+    return {f"config_{name}.yaml": [config] for name, config in configs.items()}
 
 
 def recorded_files(folder: Path) -> set[str]:

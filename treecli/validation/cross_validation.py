@@ -1,13 +1,12 @@
 """Cross-validation of one or more configs on the same folds."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from treecli.config.families import parameters_of
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.families.base import Training, can_take
@@ -47,8 +46,9 @@ class CrossValidation:
 
     resampling: Resampling
     configs: list[Config]
-    results: dict[str, list[FoldResult]]  # by family
+    results: dict[str, list[FoldResult]]  # by name, in the order of `configs`
     seconds: dict[str, float]
+    tables: dict[str, Dataset]  # the rows of `resampling`, with each one's own columns
 
     def __repr__(self) -> str:
         return repr(self.summary)
@@ -129,11 +129,11 @@ class CrossValidation:
 
     def out_of_bag(self) -> dict[str, float]:
         """The RMSE or log loss out of bag of each family that has one. It takes one more fit, to all the rows."""
-        data, found = self.resampling.data, {}
-        for config in self.configs:
+        found = {}
+        for (name, data), config in zip(self.tables.items(), self.configs, strict=True):
             is_bagged = config.model.has_out_of_bag and data.time is None
             if is_bagged and (held_out := refit(config, Training(data, config.seed)).held_out):
-                found[config.model.family] = self.task.curve_metric.compute(*held_out.arrays)
+                found[name] = self.task.curve_metric.compute(*held_out.arrays)
         return found
 
     @cached_property
@@ -150,8 +150,8 @@ class CrossValidation:
         """The round with the least mean test error, for each model that has rounds."""
         return {
             model: int(np.nanargmin(tested.values)) + 1
-            for model, curves in self.curves.items()
-            if curves.rounds > 1 and (tested := curves.get("test")) and parameters_of(model).has_best_round()
+            for (model, curves), config in zip(self.curves.items(), self.configs, strict=True)
+            if curves.rounds > 1 and (tested := curves.get("test")) and config.model.has_best_round()
         }
 
     @property
@@ -188,12 +188,22 @@ def _without_reserved_rows(data: Dataset, config: Config) -> Dataset:
     return rest
 
 
-def cross_validate(data: Dataset, configs: list[Config]) -> CrossValidation:
-    check_scoring(data, configs[0])
-    data, configs = _without_reserved_rows(data, configs[0]), able_configs(data, configs)
-    resampling, results, seconds = cv_folds(data, configs[0]), {}, {}
-    for config in configs:
-        family, started = config.model.family, time.perf_counter()
-        results[family] = fit_folds(config, resampling, f"Folds of {family}", with_curves=True, with_cutoff=True)
-        seconds[family] = time.perf_counter() - started
-    return CrossValidation(resampling, configs, results, seconds)
+def _with_columns_of(table: Dataset, rows: Dataset) -> Dataset:
+    """`rows` with the features of another reading of their source."""
+    return replace(rows, schema=table.schema, x=table.x.take(pd.Index(table.row).get_indexer(rows.row), axis=1))
+
+
+def cross_validate(tables: dict[str, Dataset], configs: dict[str, Config]) -> CrossValidation:
+    """Each config has a table of the same rows. The first deals the folds."""
+    whole, first = next(iter(tables.values())), next(iter(configs.values()))
+    check_scoring(whole, first)
+    data = _without_reserved_rows(whole, first)
+    able = able_configs(data, list(configs.values()))
+    resampling, results, seconds, used = cv_folds(data, first), {}, {}, {}
+    for name, config in configs.items():
+        if config in able:
+            used[name] = data if tables[name] is whole else _with_columns_of(tables[name], data)
+            folds, started = replace(resampling, data=used[name]), time.perf_counter()
+            results[name] = fit_folds(config, folds, f"Folds of {name}", with_curves=True, with_cutoff=True)
+            seconds[name] = time.perf_counter() - started
+    return CrossValidation(resampling, able, results, seconds, used)
