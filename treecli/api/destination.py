@@ -33,7 +33,8 @@ def repeats_run(out: Out, source: object, configs: list[Config]) -> bool:
     return is_same and CONFIG_FILE in recorded_files(folder)
 
 
-def require_plot(plot: bool, **options: object) -> None:
+def require_plot(plot: bool, image: str, **options: object) -> None:
     """Refuse any of these options that was given without `plot`."""
+    options["image"] = image != "png"
     if not plot and (given := [name for name, value in options.items() if value]):
         raise UserError(f"{option(given[0])} is for pictures. Add {option('plot', True)}, or leave it out.")

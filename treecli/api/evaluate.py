@@ -28,7 +28,7 @@ def evaluate(
 ) -> pd.DataFrame:
     """`metric, value` on labelled rows, or the confusion matrix. `plot` saves ROC and calibration curves, or
     residuals, in `out` or else in the run folder."""
-    require_plot(plot, out=out)
+    require_plot(plot, image, out=out)
     run = open_run(model)
     folder = run.results_folder(out or plot, (), data)
     with use_threads(threads):

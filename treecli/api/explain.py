@@ -24,6 +24,7 @@ from treecli.runtime.progress import note
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+TOP = 15
 FIRST_ROWS = 256
 ROWS_PER_THREAD = 2048
 VALUES_AT_A_TIME = 1 << 21
@@ -93,13 +94,13 @@ def explain_batches(
     plot: bool = False,
     features: str | Sequence[str] = (),
     classes: Sequence[str] = (),
-    top: int = 15,
+    top: int = TOP,
     out: Out = None,
     image: str = "png",
     **reading: Any,
 ) -> Iterator[pd.DataFrame]:
     """`explain`, a stretch of rows at a time, for files of any length. Pictures are saved after the last."""
-    require_plot(plot, out=out, feature=features, classes=classes)
+    require_plot(plot, image, out=out, feature=features, classes=classes, top=top != TOP)
     run = open_run(model)
     run.model.check_request(cutoff, interval)
     drawing, folder = Drawing(run.model.schema, features, classes, top), run.results_folder(out or plot, (), data)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treecli.api.destination import Out
+from treecli.api.destination import Out, require_plot
 from treecli.api.run import ModelSource, ReadingOptions, Run, Versus, open_rivals
 from treecli.config.keywords import READING, passing_on_to, with_keywords
 from treecli.data.dataset import Dataset
@@ -131,6 +131,7 @@ def effects(
 
     `out=True` saves the tables in the run folder, and the pictures too unless `plot=False`.
     """
+    require_plot(plot is not False, image)
     named = [features] if isinstance(features, str) else list(features)
     options = EffectOptions(grid, _value_lists(values), blanks, ice, center, clusters, points, interval)
     if options.values and not named:

@@ -33,7 +33,7 @@ def show(
     their own, such as `cp`, `nodes`, `splits` and `terms`. A lookup term's table has the term's name. `plot` saves
     the model's pictures in `out`, or else in the run folder.
     """
-    require_plot(plot, out=out)
+    require_plot(plot, image, out=out)
     run = open_run(model)
     fitted, shown = run.model, None
     if table is None and isinstance(fitted.predictor, Outlined):

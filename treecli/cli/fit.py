@@ -26,7 +26,9 @@ def fit(
       treecli fit datasets/penguins.csv -t species -m forest -s trees=200 --holdout 0.2
     """
     settings: dict[str, Any] = flags | {"model": model, "parameters": options.parameters_in(assignments)}
-    fitted = treecli.fit(data, config=config, out=out or True, overwrite=overwrite, plot=plot, **settings)
+    fitted = treecli.fit(
+        data, config=options.only_config(config), out=out or True, overwrite=overwrite, plot=plot, **settings
+    )
     from treecli.output.terminal.tables import print_frame
 
     print_frame(fitted.metrics, format)

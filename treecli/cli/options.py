@@ -22,7 +22,7 @@ Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 OptionalData = Annotated[str | None, typer.Argument(metavar="DATA", help=DATA_HELP)]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
 
-ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", metavar="FILE", help="A YAML config.")]
+ConfigFile = Annotated[list[Path] | None, typer.Option("-c", "--config", metavar="FILE", help="A YAML config.")]
 Family = Annotated[
     str | None,
     typer.Option("-m", "--model", metavar="FAMILY", help=f"{', '.join(FAMILIES)}; gbm by default."),
@@ -44,6 +44,12 @@ Interval = Annotated[
 Cutoff = Annotated[float | None, typer.Option(metavar="P", help="Predict the positive class from this probability up.")]
 Image = Annotated[Literal["png", "svg"], typer.Option(help="The pictures' format.")]
 Classes = Annotated[list[str] | None, typer.Option("--class", metavar="LABEL", help="Draw this class; repeatable.")]
+
+
+def only_config(paths: list[Path] | None) -> Path | None:
+    if paths and len(paths) > 1:
+        raise UserError("Give one --config here; `cv` compares several.")
+    return paths[0] if paths else None
 
 
 def feature_names(options: Iterable[str] | None, known: list[str]) -> list[str]:

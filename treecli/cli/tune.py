@@ -53,7 +53,13 @@ def tune(
         "space": _space(space),
     }
     tuning = treecli.tune(
-        data, config=config, resume=resume, out=out or True, overwrite=overwrite, plot=plot, **settings
+        data,
+        config=options.only_config(config),
+        resume=resume,
+        out=out or True,
+        overwrite=overwrite,
+        plot=plot,
+        **settings,
     )
     from treecli.output.terminal.tables import print_frame
 
