@@ -212,5 +212,5 @@ def test_mistakes_are_refused(cli):
     assert "Give DATA" in cli("report", "model.treecli", status=2).err
     assert "--top must be" in cli("report", "model.treecli", "--top", -1, status=2).err
     Path("report.html").write_text("mine")
-    assert "treecli did not write it" in cli("report", "model.treecli", status=2).err
+    assert "report.html is in the way" in cli("report", "model.treecli", "-o", ".", status=2).err
     assert Path("report.html").read_text() == "mine"

@@ -34,7 +34,7 @@ def rows(kind, seed):
         ("amounts", {"loss": "quantile", "quantile": 0.9}, "pinball", "pinball loss"),
         ("amounts", {"loss": "huber"}, "mae", "mean absolute error"),
         ("amounts", {"transform": "log"}, "log_rmse", "on the log scale"),
-        ("events", {}, "brier", "predicts the chances of y"),
+        ("events", {}, "brier", "less error in its probabilities"),
         ("events", {"costs": {"yes": 10}}, "brier", "less cost"),
     ],
 )

@@ -110,16 +110,16 @@ def _grade(findings: Findings) -> Grade:
 def _headline(findings: Findings, grade: Grade) -> str:
     """By how much, in the terms that the sentences below it use."""
     target, name = findings.model.schema.target, judging_measure(findings.model)
-    subject, words = target.name, "with {} less error"
+    words = "with {} less error"
     if "cost" in findings.comparison.baseline:
         name, words = "cost", "at {} less cost"
     elif target.classes and _bears_out(findings, "accuracy", grade):
         name, words = "accuracy", "with {} fewer mistakes"
     elif target.classes:
-        subject = f"the chances of {target.name}"
+        words = "with {} less error in its probabilities"
     gain = _gain(findings, name)
     saving = ", " + words.format(f"{gain:.0%}") if LEAST_GAIN < gain < 1 - LEAST_GAIN else ""
-    return HEADLINES[grade].format(subject, saving)
+    return HEADLINES[grade].format(target.name, saving)
 
 
 def _judgement(findings: Findings) -> tuple[str, Tile]:
@@ -149,11 +149,9 @@ def _on_numbers(findings: Findings, grade: Grade) -> tuple[list[str], list[Tile]
     usual = amount(np.quantile(misses, USUAL, weights=data.weight, method="inverted_cdf"), target)
     middle = amount(np.quantile(actual, 0.5, weights=data.weight, method="inverted_cdf"), target)
     judgement, tile = _judgement(findings)
-    miss = amount(scores["mae"], target)
-    sentences = [
-        judgement,
-        f"Its predictions miss by {miss} on average, where the middle value of {target.name} is {middle}.",
-    ]
+    sentences = [judgement, f"The middle value of {target.name} is {middle}."]
+    if judging_measure(findings.model) != "mae":
+        sentences.insert(1, f"Its predictions miss by {amount(scores['mae'], target)} on average.")
     if target.loss_metric and target.loss_metric.name == "pinball":
         below = percent(float(np.average(data.y <= predicted[:, 0], weights=data.weight)))
         sentences.append(
