@@ -56,6 +56,7 @@ CASES = {
         "learning_rate": Case(0.1),
         "resample": Case(True),
         "loss": Case("square"),
+        "xval": Case(0, table="metrics"),
         "temperature": Case(0.1, classes=2),
     },
     "gbm": {
@@ -89,6 +90,7 @@ CASES = {
         "booster": Case("linear", {"early_stopping": None, "bags": None}),
     },
     "ebm": {
+        "xval": Case(0, {"early_stopping": 5}, table="metrics"),
         "effort": Case("low", {"trees": None, "bags": None}),
         "interactions": Case(3),
         "monotone": Case({"size": -1}),
@@ -103,6 +105,7 @@ CASES = {
         "pair_bins": Case(3, {"interactions": 3}),
     },
     "bart": {
+        "xval": Case(0, table="metrics"),
         "effort": Case("high", {"chains": None}),
         "trees": Case(3),
         "chains": Case(1),
@@ -118,7 +121,7 @@ CASES = {
         "max_leaves": Case(2),
         "max_bins": Case(3),
     },
-    "linear": {"l2": Case(77)},
+    "linear": {"l2": Case(77), "xval": Case(0, table="metrics")},
 }
 
 

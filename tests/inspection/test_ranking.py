@@ -44,8 +44,11 @@ def test_every_family_by_every_method(family):
 
 def test_own_measures(cli, tmp_path):
     cli("fit", DATASETS / "iris.csv", "-t", "Species", "-m", "forest", "-s", "trees=50", "-o", "forest")
+    own = cli("importance", "forest", "--method", "own").table
+    assert list(own) == ["feature", "importance", "impurity", "oob_permutation", "oob_std", "method"]
     table = cli("importance", "forest", "--plot").table
-    assert list(table) == ["feature", "importance", "impurity", "oob_permutation", "oob_std", "method"]
+    assert table["importance"].equals(table["oob_permutation"])
+    assert values(table, "impurity").to_dict() == values(own).to_dict()
     assert values(table, "oob_permutation").idxmax().startswith("Petal")
     pd.testing.assert_frame_equal(pd.read_csv("forest/importance.csv"), table)
     assert (tmp_path / "forest/importance.png").read_bytes().startswith(b"\x89PNG")
@@ -124,7 +127,7 @@ def test_versus(cli, overfitted):
     assert list(table) == ["feature", "importance_run", "std_run", "importance_line", "std_line"]
     assert values(table, "importance_line")["flag"] == cli("importance", "line", "test.csv").table["importance"][0]
     assert np.isnan(values(table, "importance_line")["noise"])
-    np.testing.assert_allclose(cli("importance", "run", "--versus", "line").table.iloc[:, 1:].sum(), 1)
+    np.testing.assert_allclose(cli("importance", "run", "--versus", "line", "--method", "own").table.iloc[:, 1:].sum(), 1)
     cli("fit", "train.csv", "-t", "noise", "-m", "linear", "-o", "other")
     assert "cannot be compared" in cli("importance", "run", "--versus", "other", status=2).err
 

@@ -25,7 +25,7 @@ def test_friedmans_columns_are_found_and_fit_accepts_them(cli, rule):
     assert kept >= REAL
     assert len(kept) <= 6
     pd.testing.assert_frame_equal(pd.read_csv("run/selection.csv"), table)
-    assert "optimistic**" in Path("run/selection.md").read_text()
+    assert "repeated within each fold" in Path("run/selection.md").read_text()
     assert Path("run/selection.png").exists()
     cli("fit", "-c", "run/selected.yaml", "-o", "small")
     assert set(treecli.load("small").schema.names) == kept
@@ -35,7 +35,8 @@ def test_errors_before_and_after_are_those_of_cv():
     frame = bundled("friedman")[:400]
     selection = treecli.select(treecli.fit(frame, "y", **SMALL), frame)
     np.testing.assert_allclose(selection.errors["before"], treecli.cv(frame, "y", **SMALL).summary["mean"])
-    np.testing.assert_allclose(selection.errors["after"], treecli.cv(frame, config=selection.config).summary["mean"])
+    chosen_on_all = treecli.cv(frame, config=selection.config).summary["mean"]
+    np.testing.assert_allclose(selection.errors["after"], chosen_on_all, rtol=0.05)
 
 
 def test_a_holdout_has_no_part_in_selecting():

@@ -203,7 +203,7 @@ def test_under_time_only_later_rows_are_judged():
     frame = mixed_table().assign(when=np.arange(400))
     model = fit(frame, "forest", time="when")
     predictions = treecli.Run(model).evaluation_rows(frame).predictions()
-    assert predictions.data.time.min() == 320
+    assert predictions.data.time.min() == 200
     assert model.task.score(*predictions.arrays) == pytest.approx(model.assessments[0].metrics)
 
 

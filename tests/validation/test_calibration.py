@@ -69,7 +69,7 @@ def test_a_posterior_gives_its_own_interval():
 def test_calibrating_on_the_command_line(cli):
     fanning(60, 0).to_csv("data.csv", index=False)
     training = ("data.csv", "-t", "y", "-m", "linear")
-    cli("fit", *training, "-o", "bare")
+    cli("fit", *training, "-s", "xval=0", "-o", "bare")
     assert "Fit it with --calibrate" in cli("predict", "bare", "data.csv", "--interval", "0.9", status=2).err
     headline = cli("fit", *training, "--calibrate", "-o", "run").table.iloc[0]
     cli("cv", *training, "-o", "folds")

@@ -70,8 +70,9 @@ def test_a_comparison_ranks_by_paired_differences(cli):
     folds = pd.read_csv("run/folds.csv").pivot(index="fold", columns="model", values="rmse")
     ranking = pd.read_csv("run/ranking.csv", index_col="model")
     assert list(ranking.index) == list(folds.mean().sort_values().index) == list(outcome.table.model.unique())
-    gaps = folds.cart - folds[ranking.index[0]]
-    assert ranking.difference.cart == pytest.approx(gaps.mean())
+    pooled, without = (folds**2).mean() ** 0.5, (((folds**2).sum() - folds**2) / 4) ** 0.5
+    gaps = 4 * (without.cart - without[ranking.index[0]])  # they vary as the jackknife's pseudo-values do
+    assert ranking.difference.cart == pytest.approx(pooled.cart - pooled[ranking.index[0]])
     assert ranking.difference_se.cart == pytest.approx(gaps.std() * (1 / 5 + 1 / 4) ** 0.5)
     predictions = pd.read_csv("run/predictions.csv")
     wide = predictions.pivot(index="row", columns="model", values="prediction")

@@ -54,8 +54,8 @@ class Fit:
 
 
 def quick_refits(training: Training, folds: int, basis: Basis = "inner") -> Refits | None:
-    """On up to so many folds. Inner folds are not needed beside validation rows."""
-    if not (folds and training.measures_itself) or (training.valid is not None and basis == "inner"):
+    """On up to so many folds."""
+    if not (folds and training.measures_itself):
         return None
     return Refits(measuring_splits(training.data, folds, derive_seed(training.seed, "xval")), basis)
 

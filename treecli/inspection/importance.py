@@ -1,6 +1,6 @@
 """Ranking a model's columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -149,9 +149,11 @@ def drop_columns(config: Config, resampling: Resampling) -> Ranking:
         raise UserError(f"The model has one feature, so it cannot be refitted without it. {way_out}")
     note(f"Refitting {(len(columns) + 1) * len(resampling):,} times.")
     sets = [columns, *([other for other in columns if other != column] for column in columns)]
-    losses = np.array([scores.losses for scores in score_column_sets(config, resampling, sets)])
+    whole, *without = score_column_sets(config, resampling, sets)
     meaning = f"{worsening(metric_of(config, data))} when left out"
-    return _averaged("drop", meaning, _basis(resampling), data.schema, (losses[1:] - losses[0]).T)
+    by_fold = np.transpose([scores.losses - whole.losses for scores in without])
+    ranking = _averaged("drop", meaning, _basis(resampling), data.schema, by_fold)
+    return replace(ranking, values=np.array([scores.loss - whole.loss for scores in without]))
 
 
 def as_shares(ranking: Ranking) -> Ranking:

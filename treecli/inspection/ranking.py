@@ -21,9 +21,9 @@ from treecli.runtime.progress import note
 from treecli.runtime.random import generator
 from treecli.validation.cross_predict import at_low_effort, fit_fold, pool
 from treecli.validation.evaluation_rows import EvaluationRows
+from treecli.validation.resampling import MOST_TEST_ROWS
 
 REPEATS = 5
-MOST_REPORTED_ROWS = 20_000  # to shuffle
 
 
 def _without_refits(rows: EvaluationRows, config: Config, repeats: int) -> Ranking | None:
@@ -79,7 +79,7 @@ def predictions_and_ranking(rows: EvaluationRows, config: Config) -> tuple[Predi
     """For the report: both by the cheapest honest means, and from the same refits if it comes to those."""
     if (predictions := rows.predictions()) is not None:
         if (unseen := rows.unseen) is not None:
-            sample = np.sort(generator(config.seed, "report").permutation(len(unseen))[:MOST_REPORTED_ROWS])
+            sample = np.sort(generator(config.seed, "report").permutation(len(unseen))[:MOST_TEST_ROWS])
             rows = replace(rows, unseen=unseen.take(sample))
         return predictions, by_permutation(rows, config, REPEATS)
     resampling, basis = rows.resampling_for_error(config)

@@ -16,7 +16,7 @@ from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.naming import option
 from treecli.runtime.random import derive_seed
-from treecli.validation.cross_predict import FoldJob, FoldResult, fit_fold
+from treecli.validation.cross_predict import FoldJob, FoldResult, fit_fold, pool
 from treecli.validation.resampling import Resampling
 
 
@@ -25,6 +25,7 @@ class ColumnSetScores(NamedTuple):
 
     results: list[FoldResult]
     losses: Floats  # [fold]
+    loss: float  # of all the folds' predictions, pooled
 
     @property
     def increases(self) -> Floats:
@@ -62,9 +63,10 @@ def score_column_sets(
     losses = np.reshape([metric.loss(*result.predictions(resampling).arrays) for result in results], (-1, folds))
     usable = np.flatnonzero(~np.isnan(losses[0]))
     require_values(len(usable) > 0, metric)
+    by_set = [results[start : start + folds] for start in range(0, len(results), folds)]
     return [
-        ColumnSetScores([results[at * folds + fold] for fold in usable], losses[at, usable])
-        for at in range(len(column_sets))
+        ColumnSetScores([own[fold] for fold in usable], losses[at, usable], metric.loss(*pool(resampling, own).arrays))
+        for at, own in enumerate(by_set)
     ]
 
 

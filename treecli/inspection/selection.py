@@ -140,6 +140,7 @@ SHARE_PER_STEP = 0.15  # rounded down, and at least one column
 
 class Step(NamedTuple):
     losses: Floats  # [fold]
+    loss: float  # pooled
     removed: list[int]  # after it, the weakest first
 
 
@@ -151,10 +152,10 @@ def _eliminate(config: Config, resampling: Resampling) -> tuple[list[Step], floa
             (scores,) = score_column_sets(config, resampling, [columns], SHUFFLES)
             importances = scores.increases.mean(axis=0)
             weakest = np.argsort(importances, kind="stable")[: max(int(SHARE_PER_STEP * len(columns)), 1)]
-            steps.append(Step(scores.losses, [columns[at] for at in weakest]))
+            steps.append(Step(scores.losses, scores.loss, [columns[at] for at in weakest]))
             columns = [column for column in columns if column not in steps[-1].removed]
             advance(len(weakest))
-    return steps, float(steps[-1].losses.mean() + importances[0])
+    return steps, float(steps[-1].loss + importances[0])
 
 
 def _tolerance(losses: Floats, best: int) -> float:
@@ -167,7 +168,7 @@ def _tolerance(losses: Floats, best: int) -> float:
 def screen_by_elimination(config: Config, resampling: Resampling) -> Screening:
     steps, loss_of_none = _eliminate(config, resampling)
     losses = np.array([step.losses for step in steps])
-    means = losses.mean(axis=1)
+    means = np.array([step.loss for step in steps])
     best = int(means.argmin())
     least_after = np.minimum.accumulate(np.append(means[1:], loss_of_none)[::-1])[::-1]
     costs, tolerance = np.maximum(least_after - means[best], 0), _tolerance(losses, best)

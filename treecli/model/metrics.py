@@ -3,7 +3,8 @@
 A prediction is an array [row, output]: one output for regression, and a probability a class otherwise.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -116,6 +117,12 @@ class Metric(NamedTuple):
     def loss(self, y: Floats, predicted: Floats, weight: Floats) -> float:
         """The metric, signed so that lower is better."""
         return self.compute(y, predicted, weight) * (-1 if self.higher_is_better else 1)
+
+    def pooled(self, losses: Sequence[float]) -> float:
+        """Of folds of about one size. An RMSE is the root of a mean, so its squares are what add up."""
+        if self.name.endswith("rmse"):
+            return math.hypot(*losses) / math.sqrt(len(losses))
+        return float(np.mean(losses))
 
 
 def loss_metric(name: str, shape: float) -> Metric:

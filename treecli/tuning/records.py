@@ -12,7 +12,7 @@ class Trial(Struct, frozen=True):
     values: dict[str, Any]  # as proposed
     state: Literal["complete", "stopped", "failed"]
     losses: list[float] = []  # on each fold that it ran
-    loss: float | None = None  # their mean; if stopped, what that was heading for
+    loss: float | None = None  # pooled; if stopped, what that was heading for
     seconds: float = 0.0  # in all
     trees: int | None = None  # the best count, where one fit scored them all
     by_trees: dict[int, list[float]] = {}  # under `grid`, the losses of every count listed

@@ -25,10 +25,10 @@ def _column(values: list[Any]) -> Any:
     return [each if isinstance(each, str | None) else msgspec.json.encode(each).decode() for each in values]
 
 
-def _by_tree_count(trial: Trial) -> Iterator[Trial]:
+def _by_tree_count(trial: Trial, metric: Metric) -> Iterator[Trial]:
     """A grid lists every count that the trial's one fit scored."""
     for count, losses in trial.by_trees.items():
-        loss = (trial.loss or 0.0) + float(np.mean(losses) - np.mean(trial.losses))
+        loss = (trial.loss or 0.0) + metric.pooled(losses) - metric.pooled(trial.losses)
         yield msgspec.structs.replace(trial, trees=count, losses=losses, loss=loss)
     if not trial.by_trees:
         yield trial
@@ -37,7 +37,7 @@ def _by_tree_count(trial: Trial) -> Iterator[Trial]:
 def trial_table(
     progress: Progress, space: list[Dimension], metric: Metric, final_losses: dict[int, float]
 ) -> pd.DataFrame:
-    trials = [row for trial in progress.trials for row in _by_tree_count(trial)]
+    trials = [row for trial in progress.trials for row in _by_tree_count(trial, metric)]
     name, sign = metric.name, -1 if metric.higher_is_better else 1
     columns = {
         "trial": [trial.number for trial in trials],

@@ -132,6 +132,7 @@ def score_fold(scoring: Scoring, job: TrialFold) -> FoldScore | UserError | None
 @dataclass
 class RunningTrial:
     values: Values
+    metric: Metric
     scores: list[FoldScore] = field(default_factory=list)
     failure: UserError | None = None
     is_late: bool = False
@@ -143,7 +144,7 @@ class RunningTrial:
 
     @property
     def best_count(self) -> int:
-        return int(self.table.mean(axis=1).argmin())
+        return int(np.argmin([self.metric.pooled(losses) for losses in self.table.tolist()]))
 
     @property
     def losses(self) -> list[float]:
@@ -186,10 +187,10 @@ def _unpruned(running: list[RunningTrial], earlier: list[Trial], done: int, shar
     return [trial for trial in running if np.mean(trial.losses) <= bar]
 
 
-def _heading_for(losses: list[float], earlier: list[Trial]) -> float:
-    """A pruned trial's likely mean: its own, corrected by how much harder the best trial found the other folds."""
+def _heading_for(losses: list[float], earlier: list[Trial], metric: Metric) -> float:
+    """A pruned trial's likely loss: its own, corrected by how much harder the best trial found the other folds."""
     best = ranked(earlier)[0].losses
-    return float(np.mean(losses) - np.mean(best[: len(losses)]) + np.mean(best))
+    return metric.pooled(losses) - metric.pooled(best[: len(losses)]) + metric.pooled(best)
 
 
 def _record(trial: RunningTrial, number: int, scoring: Scoring, earlier: list[Trial]) -> Trial:
@@ -203,7 +204,7 @@ def _record(trial: RunningTrial, number: int, scoring: Scoring, earlier: list[Tr
         trial.values,
         "complete" if is_complete else "stopped",
         losses,
-        float(np.mean(losses)) if is_complete else _heading_for(losses, earlier),
+        trial.metric.pooled(losses) if is_complete else _heading_for(losses, earlier, trial.metric),
         sum(score.seconds for score in trial.scores),
         None if counts is None else int(counts[trial.best_count]),
         dict(zip(counts.tolist(), trial.table.tolist(), strict=True)) if counts is not None and is_listed else {},
@@ -212,7 +213,7 @@ def _record(trial: RunningTrial, number: int, scoring: Scoring, earlier: list[Tr
 
 def run_batch(scoring: Scoring, batch: list[Values], earlier: list[Trial], deadline: float) -> list[Trial]:
     """The batch's trials, without any that the deadline cut short. The very first trial's failure is an error."""
-    started = going = [RunningTrial(values) for values in batch]
+    started = going = [RunningTrial(values, scoring.metric) for values in batch]
     folds, done = len(scoring.resampling), 0
     if earlier and not scoring.config.tune.all_folds:
         for part, share in PRUNING_STEPS:

@@ -21,7 +21,7 @@ from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
-from treecli.runtime.progress import muted
+from treecli.runtime.progress import muted, warn
 from treecli.validation.calibration import choose_cutoff
 from treecli.validation.comparison import PooledFolds
 from treecli.validation.resampling import Resampling, cv_folds
@@ -133,7 +133,11 @@ def complete(fit: Fit, data: Dataset, config: Config) -> Fit:
     if fit.refits and fit.refits.splits:
         splits, basis, with_curves = fit.refits
         resampling, config = Resampling.of(data, splits), config if with_curves else at_low_effort(config, len(data))
-        results = fit_folds(config, resampling, "Measuring", with_curves=with_curves)
+        try:
+            results = fit_folds(config, resampling, "Measuring", with_curves=with_curves)
+        except UserError as error:  # the model itself is sound
+            warn(f"There is no held-out error, as a fit to part of the rows failed: {error}")
+            return replace(fit, refits=None)
         fit = replace(fit, held_out=pool(resampling, results, basis), refits=None)
         if with_curves:
             tested = mean_curves([result.curves for result in results]).only("test")

@@ -21,10 +21,10 @@ from treecli.runtime.errors import UserError, counted
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
-from treecli.runtime.random import derive_seed
+from treecli.runtime.random import derive_seed, generator
 
 SEARCH_TEST_SHARE = 0.2
-MOST_SEARCH_TEST_ROWS = 20_000
+MOST_TEST_ROWS = 20_000
 
 
 class Fold(NamedTuple):
@@ -73,8 +73,12 @@ class Resampling:
         return parts if self.kept_parts is None else self.kept_parts.setdefault(fold, parts)
 
     def just_enough(self) -> "Resampling":
-        """Without the first folds, if the others have test rows enough."""
-        return replace(self, folds=self.folds[-folds_needed([fold.split for fold in self.folds]) :])
+        """Without the first folds, if the others have test rows enough; and with no more than `MOST_TEST_ROWS`."""
+        folds = []
+        for repeat, number, (train, test) in self.folds[-folds_needed([fold.split for fold in self.folds]) :]:
+            some = np.sort(generator(0, "test rows").permutation(test)[:MOST_TEST_ROWS])
+            folds.append(Fold(repeat, number, Split(train, some)))
+        return replace(self, folds=folds)
 
     def keeping_parts(self) -> "Resampling":
         """For many fits to the same folds: their tables live on, and with them the families' bins."""
@@ -133,4 +137,4 @@ def search_split(data: Dataset, seed: int) -> Split:
     if data.fold is not None and given_folds(data) > 2:  # the user's folds may keep related rows together
         is_last = data.fold == data.fold.max()
         return Split(np.flatnonzero(~is_last), np.flatnonzero(is_last))
-    return make_holdout(data, min(SEARCH_TEST_SHARE, MOST_SEARCH_TEST_ROWS / len(data)), derive_seed(seed, "sealed"))
+    return make_holdout(data, min(SEARCH_TEST_SHARE, MOST_TEST_ROWS / len(data)), derive_seed(seed, "sealed"))

@@ -161,7 +161,7 @@ def test_both_the_tail_and_the_bulk_of_a_skewed_column_are_resolved():
     x = np.random.default_rng(0).lognormal(0, 2, 4000)
     for y in (x, np.log(x)):
         frame = pd.DataFrame({"x": np.append(x, [np.inf, -np.inf]), "y": np.append(y, [y.max(), y.min()])})
-        assert quick(frame, trees=100, burn=400).metrics["value"][0] < 0.1 * y.std()
+        assert quick(frame, trees=100, burn=400).assessments[-1].metrics["rmse"] < 0.1 * y.std()
 
 
 def test_many_levels_of_noise_do_not_shrink_sigma():

@@ -86,7 +86,7 @@ def test_rounds_past_the_best_are_not_used():
     frame, valid = mixed_table(), mixed_table(seed=1)
     model = ebm(frame, trees=400, early_stopping=20, learning_rate=0.5)
     assert len(model.log) < 380
-    assert model.log["valid_rmse"].iloc[-1] == model.log["valid_rmse"].min() == pytest.approx(held_out(model, "rmse"))
+    assert model.log["valid_rmse"].iloc[-1] == model.log["valid_rmse"].min() < held_out(model, "rmse")
     watched = ebm(frame, valid=valid, trees=400, early_stopping=20, learning_rate=0.5)
     assert watched.log["valid_rmse"].iloc[-1] == pytest.approx(held_out(watched, "rmse"))
 

@@ -40,7 +40,7 @@ def test_the_flag_and_the_keyword(machines, cli):
     remote = cli(*call, "--cluster", machines.address)
     assert remote.out == cli(*call).out
     assert "Using 2 workers" in remote.err and "this machine" not in remote.err.replace("kernels for this machine", "")
-    assert "no separate jobs" in cli("fit", *call[1:], "--cluster", machines.address).err
+    assert "no separate jobs" in cli("fit", *call[1:], "-s", "xval=0", "--cluster", machines.address).err
     summary = treecli.cv("table.csv", "y", model="linear", cluster=machines.address).summary
     np.testing.assert_allclose(summary["mean"], remote.table["mean"])
 

@@ -7,9 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
+from treecli.config.families.xval import QUICK_FOLDS
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, each_block, inner_splits, measuring_splits
-from treecli.families.base import Fit, Training, warn_of_cap, warn_of_shift
+from treecli.data.splits import Split, each_block, inner_splits, measuring_splits, units
+from treecli.families.base import Fit, Training, quick_refits, warn_of_cap, warn_of_shift
 from treecli.families.gbm.bagging import Bag, EvalSet, boost_bags, make_stopping
 from treecli.families.gbm.blending import Blending
 from treecli.families.gbm.booster import BoostedRounds
@@ -28,6 +29,8 @@ from treecli.trees.ensemble import Ensemble
 
 ROUNDS_WITHOUT_HELD_OUT = 100  # where no row can be held out
 MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
+# Bags learn from each other's held-out rows, so luck among a few rows or groups sways all their choices alike.
+FEWEST_UNITS = 50  # held out; with fewer, refits measure the model
 LEAST_SHARE_SEEN = 0.7  # by a bag; with less, bags only say how far to boost all the rows
 
 
@@ -152,14 +155,18 @@ def _fit_with_bags(training: Training, objective: Objective, kinds: list[Gbm], s
     ]
     blend = [_boost(data, bags, objective, kind) for kind in kinds]
     blending = _blending(blend, bags, objective)
-    blend, curves, held_out = _weighed(blend, blending), Curves(), None
+    blend, curves, held_out, refits = _weighed(blend, blending), Curves(), None, None
     if training.measures_itself:
-        held_out = _held_out(blending, np.concatenate([rows for own in parts for rows in own]), data)
+        rows = np.concatenate([rows for own in parts for rows in own])
+        if kinds[0].early_stopping and len(np.unique(units(data)[rows])) < FEWEST_UNITS:
+            refits = quick_refits(training, QUICK_FOLDS)
+        else:
+            held_out = _held_out(blending, rows, data)
         curves = curves if training.valid else _held_out_curves(blend, bags, objective)
     if _miss_rows(splits, data):
         blend = _repeat_on_all_rows(blend, training, objective)
     fit = _finish(blend, training, objective)
-    return dataclasses.replace(fit, curves=fit.curves + curves, held_out=held_out)
+    return dataclasses.replace(fit, curves=fit.curves + curves, held_out=held_out, refits=refits)
 
 
 def _repeat_on_all_rows(blend: Blend, training: Training, objective: Objective) -> Blend:
