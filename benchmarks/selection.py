@@ -6,7 +6,7 @@ python benchmarks/selection.py --data churn.csv --target Churn
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from treecli.runtime.parallel import use_threads
 
 ROWS = 1000
 CORRELATION = 0.8
+GROUP_SIZE = 10
+CONSTANT_IN_GROUPS = ("noise_1", "noise_2", "noise_7", "noise_12", "noise_15")
 WEAK_EFFECT = 0.3  # the noise has a standard deviation of 1
 SMALL_RECIPE = {"trees": 100, "max_depth": 4}
 RULES: dict[str, dict[str, Any]] = {"default": {}, "classic": {"probes": 1}, "drop": {"rule": "drop"}}
@@ -45,18 +47,35 @@ def make_table(seed: int, correlation: float) -> pd.DataFrame:
     return pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "weak": weak, **noise, "y": y})
 
 
-def simulate(tables: int, rules: list[str], recipe: dict[str, Any]) -> pd.DataFrame:
+def grouped_table(seed: int) -> pd.DataFrame:
+    """Groups of ten with an effect of their own, in which five of the noise columns are constant."""
+    table, group = make_table(seed, 0.0), np.arange(ROWS) // GROUP_SIZE
+    for name in CONSTANT_IN_GROUPS:
+        table[name] = table[name].to_numpy()[group]
+    effects = np.random.default_rng([seed, 1]).normal(size=ROWS // GROUP_SIZE)
+    return table.assign(y=table["y"] + effects[group], group=group)
+
+
+KINDS: dict[str, Callable[[int], pd.DataFrame]] = {
+    "independent": lambda seed: make_table(seed, 0.0),
+    "correlated": lambda seed: make_table(seed, CORRELATION),
+    "grouped": grouped_table,
+    "repeated": lambda seed: pd.concat([make_table(seed, 0.0)] * 2, ignore_index=True),
+}
+
+
+def simulate(tables: int, kinds: list[str], rules: list[str], recipe: dict[str, Any]) -> pd.DataFrame:
     results = []
-    for kind, correlation in (("independent", 0.0), ("correlated", CORRELATION)):
+    for kind in kinds:
         for seed in range(tables):
-            table = make_table(seed, correlation)
-            model = treecli.fit(table, "y", seed=seed, **recipe)
+            table = KINDS[kind](seed)
+            model = treecli.fit(table, "y", seed=seed, group="group" if "group" in table else None, **recipe)
             for rule in rules:
                 kept = set(treecli.select(model, table, **RULES[rule]).features)
                 noise = sum(name.startswith("noise") for name in kept)
                 results.append((kind, rule, noise, "weak" not in kept, len(set("abcd") - kept)))
-    frame = pd.DataFrame(results, columns=["real columns", "rule", "noise kept", "weak lost", "others lost"])
-    return frame.groupby(["real columns", "rule"], sort=False).mean()
+    frame = pd.DataFrame(results, columns=["table", "rule", "noise kept", "weak lost", "others lost"])
+    return frame.groupby(["table", "rule"], sort=False).mean()
 
 
 def cost_on_file(path: str, target: str, rules: list[str], recipe: dict[str, Any]) -> pd.DataFrame:
@@ -70,6 +89,7 @@ def cost_on_file(path: str, target: str, rules: list[str], recipe: dict[str, Any
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tables", type=int, default=40)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--rules", nargs="+", choices=RULES, default=["default", "classic"])
     parser.add_argument("--defaults", action="store_true", help=f"fit gbm at its defaults, not {SMALL_RECIPE}")
     parser.add_argument("--data", help="a file to select on, instead of the simulation")
@@ -81,7 +101,7 @@ def main() -> None:
         if given.data:
             print(cost_on_file(given.data, given.target, given.rules, recipe).to_string())
         else:
-            print(simulate(given.tables, given.rules, recipe).to_string())
+            print(simulate(given.tables, given.kinds, given.rules, recipe).to_string())
 
 
 if __name__ == "__main__":

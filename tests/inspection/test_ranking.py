@@ -1,5 +1,7 @@
 """The importance command, and which rows it judges a model on."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,16 @@ def test_a_changed_training_file_is_refused(cli, overfitted):
     weak_table(seed=1).to_csv("train.csv", index=False)
     assert "has changed" in cli("importance", "run", "--method", "permutation", status=2).err
     assert len(cli("importance", "run").table) == 2
+
+
+
+
+@pytest.mark.parametrize("family", ["forest", "gbm", "adaboost"])
+def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, family):
+    weak_table().to_csv("train.csv", index=False)
+    cli("fit", "train.csv", "-t", "y", "-m", family, "-s", "trees=100", "-o", "run")
+    table, own = cli("importance", "run").table, cli("importance", "run", "--method", "own").table
+    assert (table["feature"][0], own["feature"][0]) == ("flag", "noise")
+    assert values(table, own["method"][0]).to_dict() == values(own).to_dict()
+    Path("train.csv").unlink()
+    assert cli("importance", "run").table["importance"].equals(own["importance"])

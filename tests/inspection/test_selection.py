@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.support import DATASETS, bundled, mixed_table
+from tests.support import DATASETS, bundled, encoded, mixed_table
+from treecli.inspection.decoys import with_copies
 
 SMALL = {"trees": 40, "max_depth": 3}
 SMALL_FLAGS = ("-s", "trees=40", "-s", "max_depth=3")
@@ -126,3 +127,16 @@ def test_noise_with_many_levels_is_dropped_and_does_not_hide_a_weak_column():
     assert {"flag", "strong"} <= set(selection.features)
     assert "code" not in selection.features
     assert "screened again" in selection.screening.method
+
+
+
+
+def test_copies_keep_the_pattern_of_groups():
+    group = np.random.default_rng(0).integers(0, 30, 300)
+    frame = mixed_table(300).assign(group=group, of_group=np.sqrt(group))
+    data = encoded(frame, "y", group="group", features=["noise", "of_group"])
+    noise, _, noise_copy, copy = with_copies(data, 0, 1).x
+    assert sorted(noise_copy) == sorted(noise) and (noise_copy != noise).mean() > 0.9
+    by_group = pd.Series(copy).groupby(group)
+    assert (by_group.nunique() == 1).all() and sorted(by_group.first()) == sorted(np.sqrt(np.arange(30)))
+    assert (copy != np.sqrt(group)).mean() > 0.8
