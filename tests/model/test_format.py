@@ -48,9 +48,14 @@ def test_a_field_without_a_key_fails_at_once():
         records.stored("careless", "size")(dataclass(type("Careless", (), {"__annotations__": {"count": int}})))
 
 
+ADDED_KEYS = {"doubles": None}  # since format 1, with the defaults that its models get
+
+
 def leaves(value):
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key in ADDED_KEYS and item is ADDED_KEYS[key]:
+                continue
             if key not in ("tag", "part", "measure", "spread" if item is None else "", "array"):
                 yield from leaves(item)
     else:

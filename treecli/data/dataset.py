@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, fields, replace
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
+from treecli.data.hashing import hash_values, mix_in
 from treecli.data.schema import Schema
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Floats, Ints, Words
 
 Derived = TypeVar("Derived")
+
+OF_VALUES_ALONE = ("row hashes", "originals")  # what is derived without regard to groups
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Dataset:
     weight: Floats  # positive; all ones without a weight column
     row: Ints  # each row's position in its source, counted from 0
     offset: Floats | None = None
-    group: Ints | None = None
+    group: Ints | None = None  # rows that no split may part: those of one group, and copies
     time: Floats | None = None
     fold: Ints | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -54,17 +58,29 @@ class Dataset:
             self._derived[key] = compute()
         return self._derived[key]
 
-    def row_hashes(self) -> np.ndarray:
-        """A 64-bit hash of each row's features and target."""
-        return self.derived("row hashes", self._hash_rows)
+    def with_groups(self, group: Ints) -> "Dataset":
+        grouped = replace(self, group=group)
+        grouped._derived.update({key: self._derived[key] for key in OF_VALUES_ALONE if key in self._derived})
+        return grouped
 
-    def _hash_rows(self) -> np.ndarray:
-        hashes = np.zeros(len(self), dtype=np.uint64)
-        for values in (*self.x, self.y):
-            hashes ^= values.view(np.uint64)
-            hashes *= np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(32)
-        return hashes
+    def compared_columns(self) -> list[tuple[Floats, bool]]:
+        """The features and the target in its own units, each with whether it is compared in double precision."""
+        target, doubles = self.schema.target, set(self.schema.doubles or ())
+        named = zip([*self.schema.names, target.name], [*self.x, target.untransform(self.y)], strict=True)
+        return [(values, name in doubles) for name, values in named]
+
+    def row_hashes(self) -> Words:
+        """A 64-bit hash of each row's features and target, by which the schema's model knows its rows."""
+        if self.schema.doubles is None:
+            return self.bitwise_hashes()
+        return self.derived("row hashes", lambda: hash_values(self.compared_columns()))
+
+    def bitwise_hashes(self) -> Words:
+        """Hashes that change with any bit of a row."""
+        return self.derived(
+            "bitwise hashes",
+            lambda: reduce(mix_in, (*self.x.view(np.uint64), self.y.view(np.uint64)), np.zeros(len(self), np.uint64)),
+        )
 
     def fingerprint(self) -> int:
         """Tells whether two tables hold the same rows, in any order."""

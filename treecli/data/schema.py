@@ -132,7 +132,7 @@ class Target:
         return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values
 
 
-@stored("schema", "columns target weight offset left_out missing decimal date_order")
+@stored("schema", "columns target weight offset left_out missing decimal date_order doubles")
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
@@ -144,6 +144,9 @@ class Schema:
     # How the training file was spelled. These settle only what a later file leaves open.
     decimal: DecimalMark | None = field(default=None, compare=False)
     date_order: DateOrder | None = field(default=None, compare=False)
+    # Rows are recognised by their values in single precision, but for these columns. A model of treecli 0.1 has None:
+    # it knows its rows bit for bit, and its splits took no account of copies.
+    doubles: tuple[str, ...] | None = field(default=None, compare=False)
 
     @property
     def names(self) -> list[str]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecli.data.copies import find_originals
 from treecli.data.dataset import Dataset
 from treecli.runtime.arrays import Bools, Ints
 from treecli.runtime.records import stored
@@ -49,11 +50,18 @@ def _shortened(data: Dataset, bits: int) -> Ints:
     return (data.row_hashes() >> np.uint64(64 - bits)).astype(np.int64)
 
 
+def _rising(data: Dataset, bits: int) -> Ints:
+    """Without copies, which would pass for a sign that rows agree by chance."""
+    hashes, originals = _shortened(data, bits), find_originals(data)
+    return np.sort(hashes if originals is None else hashes[originals == np.arange(len(data))])
+
+
 def exact_sketch(data: Dataset) -> RowSketch:
-    return RowSketch(ALL_BITS, np.sort(_shortened(data, ALL_BITS)), True)
+    return RowSketch(ALL_BITS, _rising(data, ALL_BITS), True)
 
 
 def stored_sketch(data: Dataset) -> RowSketch:
     """Small and vague enough for a model file."""
     bits = len(data).bit_length() + SPARE_BITS
-    return RowSketch(bits, np.sort(_shortened(data, bits))[:STORED_HASHES].copy(), len(data) <= STORED_HASHES)
+    hashes = _rising(data, bits)
+    return RowSketch(bits, hashes[:STORED_HASHES].copy(), len(hashes) <= STORED_HASHES)

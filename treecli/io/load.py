@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from treecli.config.schema import Config, Reading
+from treecli.data.copies import with_copies_grouped
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.io.csv.reader import TextReader
@@ -78,10 +79,16 @@ def load_labelled(
 ) -> Dataset:
     """Encode the rows that have a target as the training rows were.
 
-    `splitting` names the group, time and fold columns, which are read if they are there.
+    `splitting` names the group, time and fold columns, which are read if they are there. With it the rows are
+    ready to be split as the training rows were, copies included.
     """
     wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
-    return _load_rows(source, schema, reading, wanted)
+    rows = _load_rows(source, schema, reading, wanted)
+    if splitting is None or schema.doubles is None:
+        return rows
+    # Copies must not stand in for a column that is absent.
+    is_complete = all(getattr(rows, role) is not None for role, name in splitting.items() if name)
+    return with_copies_grouped(rows) if is_complete else rows
 
 
 def load_unlabelled(source: Source, schema: Schema, reading: Reading) -> Dataset:

@@ -3,12 +3,15 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from treecli.config.schema import Config
+from treecli.data.copies import with_copies_grouped
 from treecli.data.dataset import Dataset
+from treecli.data.hashing import need_double
 from treecli.data.schema import Column, Kind, Schema, Target
 from treecli.io.cells import Cells, Numbers, Text, quoted
 from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
@@ -180,6 +183,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     features, left_out = _features(table, roles, reader, config)
     columns, x = _encoded(features, len(y))
     named = {role: names[position] for role, position in special.items()}
+    are_double = need_double([*x, target.untransform(y)])
     schema = Schema(
         columns,
         target,
@@ -189,7 +193,8 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         missing=notation.missing,
         decimal=notation.settled_decimal,
         date_order=notation.settled_order,
+        doubles=tuple(compress([*(column.name for column in columns), target.name], are_double)),
     )
     data = Dataset(schema, x, y, **extras)
     describe(data, reader)
-    return data
+    return with_copies_grouped(data)

@@ -58,7 +58,7 @@ def _digest(data: Dataset, config: Config) -> str:
     document["tune"] |= {"trials": None, "time_limit": None}
     document["model"].pop("effort", None)
     digest = hashlib.sha256(msgspec.json.encode(document, order="sorted"))
-    for array in data.row_hashes(), data.weight, data.offset, data.group, data.time, data.fold:
+    for array in data.bitwise_hashes(), data.weight, data.offset, data.group, data.time, data.fold:
         digest.update(b"" if array is None else array.tobytes())
     return digest.hexdigest()
 

@@ -15,6 +15,7 @@ from treecli.model.predictions import Basis, Predictions
 from treecli.validation.resampling import Resampling, refit_folds, search_split, split_holdout
 
 FEWEST_NEW_ROWS = 30  # among training rows; with fewer, refitting on folds tells more
+ROUNDING = 1e-5  # of a metric, when its rows have been through single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def _redrawn_holdout(model: Model, table: Dataset) -> tuple[Dataset, Dataset | N
     if holdout is None:
         return table, None
     then, now = model.assessments[0].metrics, model.assess(model.predict_rows(holdout)).metrics
-    is_same = all(math.isclose(now[name], then[name], rel_tol=1e-9) for name in then if not math.isnan(then[name]))
+    is_same = all(math.isclose(now[name], then[name], rel_tol=ROUNDING) for name in then if not math.isnan(then[name]))
     return (train, holdout) if is_same else (table, None)
 
 
