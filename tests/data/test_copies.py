@@ -43,6 +43,14 @@ def test_an_oversampled_class_is_copies(minority, times):
     assert_grouped_as(encoded(frame.iloc[taken], "y"), taken)
 
 
+def test_an_oversampled_class_of_common_codes_is_copies():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.zipf(1.2, (3000, 8)) % 500).rename(columns=str)
+    frame["y"] = (frame < 10).sum(axis=1) > 4
+    taken = np.r_[np.arange(3000), random.choice(np.flatnonzero(frame["y"]), 2000)]
+    assert_grouped_as(encoded(frame.iloc[taken], "y"), taken)
+
+
 def test_discrete_rows_entered_twice_are_paired():
     cells = pd.MultiIndex.from_product([range(4)] * 4, names=list("abcd")).to_frame(index=False)
     frame = cells.assign(y=np.random.default_rng(0).choice(["p", "q"], len(cells)))

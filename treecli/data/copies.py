@@ -75,12 +75,14 @@ def _chances(data: Dataset, sets: EqualRows, asked: Ints) -> tuple[Floats, Float
     return np.maximum(np.exp(np.maximum(independent, -100)), related), commonness
 
 
-def _spares_rare_rows(of_repeated: Floats, of_any: Floats) -> bool:
-    """Given each row's commonness. Copying repeats rare rows as readily as common ones, and chance does not. This
-    tells them apart where codes are nested, as staff within departments, and agree more often than estimated."""
-    limit = np.quantile(of_any, 0.25)
-    expected = np.mean(of_any <= limit) * len(of_repeated)
-    return bool(np.count_nonzero(of_repeated <= limit) < expected / 2 - np.sqrt(expected))
+def _spares_rare_rows(commonness: Floats, classes: Ints, sampled: int) -> bool:
+    """Of a sample of the sets, then of the repeated ones. Within a class, copying repeats rare rows as readily as
+    common ones, and chance does not. That tells them apart where nested codes, as of teams within departments,
+    agree more often than estimated."""
+    is_rare, count = commonness <= np.quantile(commonness[:sampled], 0.25), classes.max() + 1
+    rare = np.bincount(classes[:sampled], is_rare[:sampled], count)
+    expected = (rare / np.bincount(classes[:sampled], minlength=count).clip(1))[classes[sampled:]].sum()
+    return bool(is_rare[sampled:].sum() < 2 / 3 * expected - np.sqrt(expected))
 
 
 def _are_spikes(data: Dataset, sets: EqualRows) -> Bools:
@@ -103,8 +105,10 @@ def _are_copies(data: Dataset, sets: EqualRows) -> Bools:
         return is_copied
     repeated = np.flatnonzero((sets.sizes > 1) & ~_are_spikes(data, sets))
     sample = np.arange(min(SAMPLED_ROWS, len(sets.sizes)))
-    rates, commonness = _chances(data, sets, np.concatenate([sample, repeated]))
-    if is_discrete and _spares_rare_rows(commonness[len(sample) :], commonness[sample]):
+    asked = np.concatenate([sample, repeated])
+    rates, commonness = _chances(data, sets, asked)
+    classes = data.y[sets.firsts[asked]].astype(np.int64) if data.schema.class_count else np.zeros_like(asked)
+    if is_discrete and _spares_rare_rows(commonness, classes, len(sample)):
         return is_copied
     copied = repeated[rates[len(sample) :] < RARE_RATE * (sets.sizes[repeated] - 1)]
     by_chance = np.minimum(rates[sample], RARE_RATE).mean() * len(sets.sizes) / 2
@@ -147,7 +151,7 @@ def _joined(group: Ints, originals: Ints) -> Ints:
 
 def _can_be_split(joined: Ints, group: Ints) -> bool:
     before, after = np.bincount(group), np.bincount(joined)
-    has_enough = np.count_nonzero(after) >= min(np.count_nonzero(before), FEWEST_GROUPS)
+    has_enough = np.count_nonzero(after) >= np.minimum(np.count_nonzero(before), FEWEST_GROUPS)
     return bool(has_enough and after.max() <= max(2 * before.max(), len(group) / 2))
 
 
@@ -155,7 +159,7 @@ def with_copies_grouped(data: Dataset) -> Dataset:
     """The rows with each one's copies in its group. Times and a fold column decide the splits by themselves."""
     if data.time is not None or data.fold is not None or (originals := find_originals(data)) is None:
         return data
-    copies = counted(np.count_nonzero(originals != np.arange(len(data))), "row is a copy", "rows are copies")
+    copies = counted(int(np.sum(originals != np.arange(len(data)))), "row is a copy", "rows are copies")
     group = originals if data.group is None else _joined(data.group, originals)
     if data.group is not None and not _can_be_split(group, data.group):
         warn(f"{copies} of earlier rows, across too many groups to be kept together, so errors may be optimistic.")
