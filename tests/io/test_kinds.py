@@ -150,7 +150,7 @@ def test_levels_have_no_cap(count, saved):
 
 
 def test_identifiers_and_empty_columns_are_left_out_with_a_note(saved, notes):
-    path = saved(",Id,code,step,same,void,y\n" + "".join(f"{n},{n},c{n}x,{n},1,NA,{n}.5\n" for n in range(30)))
+    path = saved(",Id,code,step,same,void,y\n" + "".join(f"{n},{n},c{n}x,{n % 7},1,NA,{n}.5\n" for n in range(30)))
     assert train(path).schema.names == ["step", "same"]
     assert "identifiers: 'column 1', 'Id', 'code'" in notes.text and "no values: 'void'" in notes.text
     assert train(path, features="code,Id").schema.names == ["code", "Id"]

@@ -102,13 +102,13 @@ def test_rows_of_no_weight_are_as_if_deleted(saved):
 
 
 def test_columns_with_a_role_are_features_only_if_listed(saved):
-    path = saved("x,g,t,f,o,y\n1,007,2024-01-02,b,0.5,1.5\n2,7,2024-01-01,a,1,2.5\n3,007,2024-01-03,b,2,0.5\n")
+    path = saved("x,g,t,f,o,y\n1,007,2024-01-02,b,0.5,1.5\n2,7,2024-01-03,a,1,2.5\n3,007,2024-01-01,b,2,0.5\n")
     roles = {"group": "G", "time": "t", "fold_column": "f"}
     data = train(path, drop="o", **roles)
     assert data.schema.names == ["x"]
     assert (data.group.tolist(), data.time.tolist(), data.fold.tolist()) == (
         [0, 1, 0],
-        [19724, 19723, 19725],
+        [19724, 19725, 19723],
         [1, 0, 1],
     )
     assert train(path, features="t,x", **roles).schema.names == ["t", "x"]
@@ -127,3 +127,15 @@ def test_fit_says_how_it_read_the_table(saved, notes):
     train(saved("Title\nday;size;y\n13.01.2024;1,5;no\n14.01.2024;;yes\n"))
     assert "semicolons between cells, the header on line 2, decimal commas, dates with the day first" in notes.text
     assert "with 'yes' as positive. Features: 1 number, 1 date; 1 with missing values" in notes.text
+
+
+@pytest.mark.parametrize("setting", [{"class_weight": "balanced"}, {"loss": "softmax"}, {"positive": "1"}])
+@pytest.mark.parametrize("spelling", ["{}.5", "{}", "${}"])
+def test_a_setting_for_classes_does_not_make_classes_of_amounts(setting, spelling, saved):
+    path = saved(labelled(map(spelling.format, range(60))))
+    assert "60 different numbers" in refusal(train, path, **setting)
+
+
+def test_a_setting_for_classes_settles_a_doubt(saved):
+    assert train(saved(labelled([1, 2, 3] * 5)), class_weight="balanced").schema.class_count == 3
+    assert train(saved(labelled(range(60))), class_weight="balanced", task="classification").schema.class_count == 60

@@ -48,7 +48,11 @@ def test_a_field_without_a_key_fails_at_once():
         records.stored("careless", "size")(dataclass(type("Careless", (), {"__annotations__": {"count": int}})))
 
 
-ADDED_KEYS = {"doubles": None}  # since format 1, with the defaults that its models get
+ADDED_KEYS = {
+    "doubles": None,
+    "latest": None,
+    "groups_recur": False,
+}  # since format 1, with the defaults that its models get
 
 
 def leaves(value):

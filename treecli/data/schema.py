@@ -46,7 +46,7 @@ def _parse_clock(text: str) -> float:
     return timedelta(hours=float(hours), minutes=int(minutes or 0), seconds=float(seconds or 0)) / HOUR
 
 
-@stored("column", "name kind levels whole missing unit")
+@stored("column", "name kind levels whole missing unit latest")
 @dataclass(frozen=True)
 class Column:
     """A feature. A category is encoded as its level's position, a date (with any time of day) as days
@@ -58,6 +58,7 @@ class Column:
     whole: bool = False  # every training value was a whole number
     missing: int = 0  # training rows without a value
     unit: str = ""  # what stood beside every number, such as "kg" or "%"
+    latest: float | None = None  # its last training value, if it tells when a row happened
 
     def spell(self, value: float) -> str:
         """An encoded value as a user would write it; dates and times to the millisecond."""
@@ -132,7 +133,7 @@ class Target:
         return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values
 
 
-@stored("schema", "columns target weight offset left_out missing decimal date_order doubles")
+@stored("schema", "columns target weight offset left_out missing decimal date_order doubles groups_recur")
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
@@ -147,6 +148,7 @@ class Schema:
     # Rows are recognised by their values in single precision, but for these columns. A model of treecli 0.1 has None:
     # it knows its rows bit for bit, and its splits took no account of copies.
     doubles: tuple[str, ...] | None = field(default=None, compare=False)
+    groups_recur: bool = False  # through time, so the group column has no say in the splits
 
     @property
     def names(self) -> list[str]:

@@ -102,6 +102,7 @@ class Encoder:
         self._warn_of, self._seen = warn_of, 0
         self._levels = {column.name: LevelIndex(column.levels) for column in schema.columns if column.levels}
         self._unseen, self._blank = Counter[str](), Counter[str]()
+        self._later = Counter[Column]()
         self._examples: dict[str, str] = {}
 
     def encode(self, cells: list[Cells], rows: int) -> Floats:
@@ -111,6 +112,9 @@ class Encoder:
         for column, count in zip(self.columns, missing_counts(x[:, self._watched]).tolist(), strict=True):
             if count and not column.missing:
                 self._blank[column.name] += count
+        for column, values in zip(self.columns, x[:, self._watched], strict=True):
+            if column.latest is not None and (count := int(np.count_nonzero(values > column.latest))):
+                self._later[column] += count
         self._seen += rows
         return x
 
@@ -152,6 +156,15 @@ class Encoder:
         if blank := self._blank - self._unseen:
             counts = [f"{name!r} {count:,}" for name, count in blank.items()]
             warn(f"Values are missing where training had none missing. Rows, by column: {listing(counts)}.")
+        if self._later:
+            counts = [
+                f"{column.name!r} {count:,} (after {column.spell(column.latest or 0.0)})"
+                for column, count in self._later.items()
+            ]
+            warn(
+                "Dates lie beyond those of training, so the model knows nothing of what has changed since. "
+                f"Rows, by column: {listing(counts)}."
+            )
         if order := self.notation.assumed_order:
             warn(
                 f"Dates that could be read two ways are read as in training ({order}). "

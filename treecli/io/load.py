@@ -82,6 +82,8 @@ def load_labelled(
     `splitting` names the group, time and fold columns, which are read if they are there. With it the rows are
     ready to be split as the training rows were, copies included.
     """
+    if splitting and schema.groups_recur:
+        splitting = {**splitting, "group": None}
     wanted = {"target": schema.target.name, "weight": schema.weight, "offset": schema.offset, **(splitting or {})}
     rows = _load_rows(source, schema, reading, wanted)
     if splitting is None or schema.doubles is None:

@@ -77,7 +77,7 @@ def _special_roles(finder: ColumnFinder, config: Config) -> dict[str, int]:
     return special
 
 
-def training_roles(header: Header, config: Config) -> Roles:
+def training_roles(header: Header, config: Config, group_is_feature: bool = False) -> Roles:
     finder, data = ColumnFinder(header), config.data
     special = _special_roles(finder, config)
     listed = list(dict.fromkeys(finder.one(name, option("features")) for name in data.features))
@@ -89,7 +89,10 @@ def training_roles(header: Header, config: Config) -> Roles:
     left_out = (
         dict.fromkeys(set(range(len(header.names))) - set(listed), "`features` does not list it") if listed else {}
     )
-    left_out |= {position: f"it is the {role} column" for role, position in special.items() if position not in listed}
+    apart = dict(special)
+    if group_is_feature:
+        categorical |= {apart.pop("group")}
+    left_out |= {position: f"it is the {role} column" for role, position in apart.items() if position not in listed}
     left_out |= dict.fromkeys(dropped, "`drop` names it")
     features = [position for position in listed or range(len(header.names)) if position not in left_out]
     if len({header.names[position] for position in features}) < len(features):

@@ -191,9 +191,28 @@ def _as_amounts(text: Text, task: str | None, notation: Notation) -> ParseAttemp
     return read_values(text, notation, f", or {option('task', 'classification')} if the column holds classes")
 
 
+def _require_few_values(cells: Cells, config: Config, notation: Notation) -> None:
+    """A setting for classes settles only a doubt: it does not turn amounts into classes."""
+    if isinstance(cells, Text):
+        attempt = _as_amounts(cells, None, notation) if len(cells.distinct) >= AMBIGUOUS_COUNTS.stop else None
+        if attempt is None:
+            return
+        cells = attempt.numbers()
+    count = len(np.unique(values := cells.values()))
+    is_few = count < AMBIGUOUS_COUNTS.stop and (2 * count <= len(values) or (np.floor(values) == values).all())
+    if count > 2 and not is_few:
+        setting = next((f"`{name}`" for name in config.model.one_task_settings()), option("positive"))
+        raise UserError(
+            f"{setting} is for classes, and the target {cells.name!r} has {count:,} different numbers. "
+            f"Leave it out, or give {option('task', 'classification')} if they are classes."
+        )
+
+
 def find_target(cells: Cells, config: Config, notation: Notation, is_category: bool) -> tuple[Target, Floats]:
     """The target and its encoded values, from rows that all have one."""
     task, numbers, unit = _asked_task(config, is_category), cells, ""
+    if task == "classification" and config.data.task is None and not is_category:
+        _require_few_values(cells, config, notation)
     if isinstance(cells, Text) and config.data.task is None and task == config.model.implied_task() == "regression":
         task = task if read_numbers(cells, notation).resembles.any() else None  # labels: the setting is what is wrong
     if isinstance(cells, Text) and (attempt := _as_amounts(cells, task, notation)):

@@ -1,6 +1,5 @@
 """From a training table to its schema and encoded rows."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from itertools import compress
@@ -14,9 +13,11 @@ from treecli.data.dataset import Dataset
 from treecli.data.hashing import need_double
 from treecli.data.schema import Column, Kind, Schema, Target
 from treecli.io.cells import Cells, Numbers, Text, quoted
+from treecli.io.chronology import groups_recur, latest_moment, offer_time
 from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
 from treecli.io.reader import RawTable, Reader, ReadRequest
 from treecli.io.roles import Roles, training_roles
+from treecli.io.row_numbers import LEAST_ID_ROWS, find_row_numbers
 from treecli.io.rows import companions, usable_rows
 from treecli.io.target import find_target
 from treecli.io.values.kinds import case_twins, find_levels, is_word, read_values
@@ -28,8 +29,6 @@ from treecli.runtime.progress import note, warn
 
 EMPTY = "it has no values"
 IDENTIFIER = "it looks like an identifier"
-ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?(names?|number)|unnamed: 0|column 1)|.*[a-z]I[dD]")
-LEAST_ID_ROWS = 10
 COMMON_SHARE = 0.05
 
 
@@ -44,13 +43,6 @@ class ColumnOptions(NamedTuple):
     is_listed: bool  # as a feature or a category, so it is never left out
     is_category: bool
     label_case: str | None
-
-
-def _is_row_number(cells: Numbers) -> bool:
-    if cells.kind != "number" or not ID_NAME.fullmatch(cells.name):
-        return False
-    values = cells.values()
-    return len(values) >= LEAST_ID_ROWS and (np.floor(values) == values).all() and len(np.unique(values)) == len(values)
 
 
 def _is_mostly_unique(text: Text) -> bool:
@@ -92,8 +84,6 @@ def make_feature(cells: Cells, options: ColumnOptions, notation: Notation) -> Fe
         if not options.is_listed and _is_mostly_unique(cells):
             return IDENTIFIER
         feature = _category(cells, options.label_case)
-    elif not options.is_listed and _is_row_number(cells):
-        return IDENTIFIER
     else:
         feature = Feature(Column(cells.name, cells.kind, unit=unit), cells)
     return EMPTY if not options.is_listed and feature.cells.is_empty() else feature
@@ -138,16 +128,25 @@ def describe(data: Dataset, reader: Reader) -> None:
         )
     if names := [repr(name) for name, why in schema.left_out if why == EMPTY]:
         warn(f"Left out for having no values: {listing(names, 10)}.")
+    asked: dict[str, list[str]] = {}
+    for name, why in schema.left_out:
+        if why not in (IDENTIFIER, EMPTY):
+            asked.setdefault(why, []).append(repr(name))
+    if reasons := [f"{listing(names, 10)} ({why})" for why, names in asked.items()]:
+        note(f"Left out of the features: {'; '.join(reasons)}.")
 
 
-def _features(table: RawTable, roles: Roles, reader: Reader, config: Config) -> tuple[list[Feature], dict[int, str]]:
+def _features(
+    table: RawTable, roles: Roles, reader: Reader, config: Config, y: Floats
+) -> tuple[list[Feature], dict[int, str]]:
     """The features, and why each other column is not one. The table is emptied."""
-    features, left_out = [], dict(roles.left_out)
+    features: dict[int, Feature] = {}
+    left_out = dict(roles.left_out)
     for position in roles.features:
         options = ColumnOptions(position in roles.listed, position in roles.categorical, config.data.label_case)
         outcome = make_feature(table.cells.pop(position), options, reader.notation)
         if isinstance(outcome, Feature):
-            features.append(outcome)
+            features[position] = outcome
         elif outcome != EMPTY or position not in reader.header.unnamed:
             left_out[position] = outcome
     if not features:
@@ -158,16 +157,21 @@ def _features(table: RawTable, roles: Roles, reader: Reader, config: Config) -> 
             else reader.header.hint
         )
         raise UserError(f"There is no column in {reader.header.label} to predict from. {advice}".strip())
-    return features, left_out
+    left_out |= dict.fromkeys(find_row_numbers(features, roles.listed, y), IDENTIFIER)
+    return [feature for position, feature in features.items() if position not in left_out], left_out
 
 
-def _encoded(features: list[Feature], rows: int) -> tuple[tuple[Column, ...], Floats]:
+def _encoded(features: list[Feature], rows: int, time: str | None) -> tuple[tuple[Column, ...], Floats]:
     x = stack([feature.cells for feature in features], rows)
     columns = [
         replace(feature.column, whole=whole and not feature.column.levels, missing=missing)
         for feature, whole, missing in zip(features, are_whole(x), missing_counts(x).tolist(), strict=True)
     ]
-    return tuple(columns), x
+    dated = [
+        replace(column, latest=latest_moment(column, values, column.name == time))
+        for column, values in zip(columns, x, strict=True)
+    ]
+    return tuple(dated), x
 
 
 def read_training(reader: Reader, config: Config) -> Dataset:
@@ -180,9 +184,13 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     note_date_orders((cells for position, cells in table.cells.items() if position not in as_text), notation)
     target, y = find_target(table.cells[special["target"]], config, notation, special["target"] in roles.categorical)
     extras = companions(table, special, notation)
-    features, left_out = _features(table, roles, reader, config)
-    columns, x = _encoded(features, len(y))
+    recur = "group" in extras and "time" in extras and groups_recur(extras["group"], extras["time"])
+    if recur:
+        del extras["group"]
+        roles = training_roles(reader.header, config, group_is_feature=True)
     named = {role: names[position] for role, position in special.items()}
+    features, left_out = _features(table, roles, reader, config, y)
+    columns, x = _encoded(features, len(y), named.get("time"))
     are_double = need_double([*x, target.untransform(y)])
     schema = Schema(
         columns,
@@ -194,7 +202,14 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         decimal=notation.settled_decimal,
         date_order=notation.settled_order,
         doubles=tuple(compress([*(column.name for column in columns), target.name], are_double)),
+        groups_recur=recur,
     )
     data = Dataset(schema, x, y, **extras)
     describe(data, reader)
+    if recur:
+        role = ", and it is a feature" if named["group"] in schema.names else ""
+        note(
+            f"The groups of {named['group']!r} recur through time, so {named['time']!r} alone decides the splits{role}."
+        )
+    offer_time(data)
     return with_copies_grouped(data)

@@ -112,7 +112,10 @@ def cv_folds(data: Dataset, config: Config) -> Resampling:
 
 def refit_folds(data: Dataset, config: Config, count: int | None = None, repeat: int = 1) -> Resampling:
     """For studying a fitted model: one repeat of the folds of `cv`, or fewer if the rows allow no more."""
-    for role, column in (("group", config.data.group), ("time", config.data.time)):
+    for role, column in (
+        ("group", None if data.schema.groups_recur else config.data.group),
+        ("time", config.data.time),
+    ):
         if column is not None and getattr(data, role) is None:
             raise UserError(
                 f"This refits the model on folds of {option('data')}, which needs its {role} column {column!r}."

@@ -189,7 +189,7 @@ def facts(findings: Findings) -> list[tuple[str, str]]:
         "Left out": listing(f"{name} ({why})" for name, why in schema.left_out),
         "Weights": schema.weight,
         "Offset": schema.offset,
-        "Kept together": config.data.group and f"rows of the same {config.data.group}",
+        "Kept together": not schema.groups_recur and config.data.group and f"rows of the same {config.data.group}",
         "Ordered by": config.data.time and f"{config.data.time}; held-out rows come later than those learnt from",
     }
     own = {name[:1].upper() + name[1:]: spelled(value) for name, value in model.predictor.summary(schema).items()}
