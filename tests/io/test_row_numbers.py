@@ -35,7 +35,7 @@ MEASUREMENTS = {
     "prices": np.sort(RANDOM.choice(500_000, ROWS, replace=False)),
     "ages": RANDOM.integers(18, 90, ROWS),
     "weeks of three stores": np.tile(np.arange(100), 3),
-    "days of the year": pd.date_range("2021", periods=500).dayofyear,
+    "days of the year": pd.date_range("2021", periods=500).day_of_year,
     "halves": np.arange(ROWS) / 2,
 }
 

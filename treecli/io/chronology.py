@@ -14,6 +14,7 @@ YEARS = (1500, 2200)
 YEAR_NAME = re.compile(r"(?i:(.*[\W_])?(year|yr))|.*[a-z]Year")
 STAMP_FIELDS = ((1, 12), (1, 31), (0, 24), (0, 59), (0, 59))  # two digits each, after the year
 LEAST_ORDERED_ROWS = 20
+LEAST_YEARS = 5  # fewer are more often the waves of a study than a series
 ORDERED_SHARE = 0.95  # of the steps between dates: those that go forward, or start a series again
 FORWARD_SHARE = 0.7
 
@@ -49,9 +50,11 @@ def _is_rising(values: Floats) -> bool:
     return bool(moves >= 2 and forward >= FORWARD_SHARE * moves and forward + restarts >= ORDERED_SHARE * moves)
 
 
-def _is_ordered(values: Floats) -> bool:
+def _is_ordered(column: Column, values: Floats) -> bool:
     known = values[np.isfinite(values)]
-    return len(known) >= LEAST_ORDERED_ROWS and (_is_rising(known) or _is_rising(-known))
+    if len(known) < LEAST_ORDERED_ROWS or not (_is_rising(known) or _is_rising(-known)):
+        return False
+    return column.kind == "date" or len(np.unique(known)) >= LEAST_YEARS
 
 
 def offer_time(data: Dataset) -> None:
@@ -61,7 +64,7 @@ def offer_time(data: Dataset) -> None:
     ordered = [
         column
         for column, values in zip(data.schema.columns, data.x, strict=True)
-        if column.latest is not None and _is_ordered(values)
+        if column.latest is not None and _is_ordered(column, values)
     ]
     if ordered:
         name = min(ordered, key=lambda column: column.kind != "date").name
