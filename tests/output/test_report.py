@@ -94,7 +94,7 @@ def test_noise_is_not_called_a_success(family, undrawn):
 def test_a_tree_is_not_said_to_rely_on_a_surrogate(undrawn):
     x = np.arange(200.0)
     frame = pd.DataFrame({"x": x, "echo": x + np.random.default_rng(0).normal(0, 5, 200), "y": (x > 99) + 0.5})
-    model = fit(frame, task="regression")
+    model = fit(frame, task="regression", features=["x", "echo"])
     assert treecli.importance(model)["importance"].min() > 0
     assert "It relies most on x." in treecli.report(model, frame).verdict
     assert [effect.names for effect in treecli.effects(model, frame)] == [["x"]]

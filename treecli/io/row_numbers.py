@@ -12,17 +12,23 @@ from treecli.runtime.arrays import Floats
 
 ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?(names?|number)|unnamed: 0|column 1)|.*[a-z]I[dD]")
 LEAST_ID_ROWS = 10
+HEAD_ROWS = 1 << 14
 MOST_BLANKS = 0.1  # as a share of the rows
 MOST_COPIES = 5  # of the average row
 LONGEST_SHORT_CYCLE, DAYS_IN_YEAR = 60, (365, 366)
 EXPECTED_TIES = 7  # measurements that should tie so often all differ less than once in 1,000 tables
 
 
-def _could_number_rows(cells: Numbers) -> bool:
-    """Whether the values are whole, mostly distinct, and either named as an id or too dense to differ by chance."""
-    head = cells.parts[0][:100]
+def _starts_like_a_count(cells: Numbers, y: Floats) -> bool:
+    """The first rows rule out most columns at little cost."""
+    head = cells.parts[0][:HEAD_ROWS]
     if (np.floor(head) < head).any():
         return False
+    return bool(2 * np.count_nonzero(head[1:] == head[:-1] + 1) > len(head)) or _repeats_only_in_copies(head, [], y)
+
+
+def _could_number_rows(cells: Numbers) -> bool:
+    """Whether the values are whole, mostly distinct, and either named as an id or too dense to differ by chance."""
     values = cells.values()
     is_known = np.isfinite(values)
     if is_known.mean() < 1 - MOST_BLANKS:
@@ -68,7 +74,8 @@ def find_row_numbers(features: Mapping[int, tuple[Column, Numbers]], listed: fro
     candidates = [
         position
         for position, (column, cells) in features.items()
-        if position not in listed and column.kind == "number" and not column.unit and _could_number_rows(cells)
+        if position not in listed and column.kind == "number" and not column.unit
+        if _starts_like_a_count(cells, y) and _could_number_rows(cells)
     ]
     # A table with copies may have been numbered both before and after they were made.
     others = [cells for position, (_, cells) in features.items() if position not in candidates]
