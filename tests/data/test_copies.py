@@ -68,6 +68,7 @@ def chance_tables():
     yield "one-hot", pd.get_dummies(random.integers(0, 60, 500)).assign(y=random.integers(0, 2, 500))
     code = random.integers(0, 50, 2000)
     yield "price list", pd.DataFrame({"code": code, "shelf": code * 7 % 50, "y": code * 1.5})
+    yield "shops", pd.DataFrame({"shop": [f"s{row % 500}" for row in range(2000)], "y": np.arange(2000) % 2})
     team = random.zipf(1.3, 8000) % 2000
     tool = (team * 31 + random.zipf(1.5, 8000)) % 3000
     yield "nested", pd.DataFrame({"team": team, "unit": team // 9, "tool": tool, "y": random.random(8000) < 0.9})

@@ -116,10 +116,15 @@ def _are_copies(data: Dataset, sets: EqualRows) -> Bools:
     return is_copied
 
 
+def _is_lookup(data: Dataset) -> bool:
+    """Whether the target may follow from a label or two. Then a level's rows agree, and are all there is to learn."""
+    return len(data.x) <= (2 if data.schema.class_count else 1) and bool(data.schema.level_counts.all())
+
+
 def _find_originals(data: Dataset) -> Ints | None:
     ordered = np.sort(data.row_hashes())
     distinct = np.count_nonzero(ordered[1:] != ordered[:-1]) + 1
-    if distinct == len(data) or distinct < FEWEST_DISTINCT:
+    if distinct == len(data) or distinct < FEWEST_DISTINCT or _is_lookup(data):
         return None
     sets = EqualRows.of(data.row_hashes())
     # If every set's size is even, the table was entered twice: sets that agree by chance are then cut into pairs.
