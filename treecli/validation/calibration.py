@@ -13,6 +13,7 @@ from treecli.runtime.arrays import unit_of
 
 ENOUGH_ROWS = 500  # to know a 90% interval's coverage within about a point
 TIME_BLOCKS = 10
+LEAST_CLUSTER_SIZE = 1.1  # of the average row's; a few copies leave a table as good as independent
 
 
 def _design_effect(source: Predictions) -> float | None:
@@ -21,6 +22,8 @@ def _design_effect(source: Predictions) -> float | None:
     if data.group is None and data.time is None and data.fold is None:
         return None
     cluster = blocks(data, len(data) if data.time is None else TIME_BLOCKS)
+    if data.fold is None and np.bincount(cluster)[cluster].mean() < LEAST_CLUSTER_SIZE:
+        return None
     misses = y - predicted[:, 0]
     misses = weight / weight.max() * (misses - np.average(misses, weights=weight)) / unit_of(misses)
     return max(float((np.bincount(cluster, misses) ** 2).sum() / ((misses**2).sum() or np.inf)), 1.0)
