@@ -72,6 +72,43 @@ def test_huber_shrugs_off_outliers():
     assert errors[0] < errors[1] / 5
 
 
+def distant_groups():
+    level = np.repeat([0, 1, 2], [210, 60, 30])
+    y = np.array([10, 500, 20_000])[level] + np.random.default_rng(0).normal(size=300)
+    return pd.DataFrame({"size": level, "name": np.array(list("abc"))[level], "y": y})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"loss": "huber"},
+        {"loss": "huber", "features": ["size"], "monotone": {"size": 1}},
+        {"loss": "huber", "trees": 200},
+        {"loss": "huber", "booster": "linear", "features": ["name"], "l2": 0},
+        {"loss": "absolute"},
+    ],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_robust_losses_reach_distant_groups(settings, sign):
+    frame = distant_groups()
+    frame = frame.assign(y=sign * frame.y, size=sign * frame["size"])
+    predicted = treecli.fit(frame, "y", **settings).predict(frame)["prediction"]
+    np.testing.assert_allclose(predicted, frame.groupby("name").y.transform("median"), atol=1)
+
+
+def test_hubers_long_steps_stay_monotone_and_do_not_depend_on_threads():
+    random = np.random.default_rng(0)
+    x = random.random((40_000, 4))
+    frame = (
+        pd.DataFrame(x)
+        .add_prefix("x")
+        .assign(y=x[:, 1] + np.array([0] * 7 + [900, 300, 5000])[(10 * x[:, 0]).astype(int)])
+    )
+    one, two = (treecli.fit(frame, "y", loss="huber", trees=30, monotone={"x0": 1}, threads=n) for n in (1, 2))
+    grid = pd.DataFrame({"x0": np.linspace(0, 1, 200), "x1": 0.5, "x2": 0.5, "x3": 0.5})
+    assert one.predict(grid)["prediction"].is_monotonic_increasing and one.predict(grid).equals(two.predict(grid))
+
+
 def test_the_linear_booster_converges_to_least_squares():
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 3)) + random.normal(size=(200, 1))

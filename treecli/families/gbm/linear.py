@@ -1,11 +1,13 @@
 """Boosting with a linear base learner: each round takes a damped Newton step on one coefficient after another."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
 from treecli.families.base import Fit, Training, warn_of_cap
-from treecli.families.gbm.losses import LOSS, MEASURES, ScoredRows
+from treecli.families.gbm.losses import HUBER, LOSS, MEASURES, ScoredRows
 from treecli.families.gbm.objective import Objective
 from treecli.families.linear.design import Design
 from treecli.families.linear.fit import as_predictor, centre_terms
@@ -25,8 +27,19 @@ class _Stepper:
         self.rate = parameters.learning_rate or DEFAULT_RATE
         self.l1, self.l2 = parameters.l1 / objective.unit, 1.0 if parameters.l2 is None else parameters.l2
         self.largest = objective.loss.largest_step
+        self.delta = objective.derivatives.shape if objective.derivatives.kind == HUBER else None
 
-    def __call__(self, now: Floats, gradient: Floats, hessian: Floats, is_penalised: bool) -> Floats:
+    def curvatures(self, rows: ScoredRows, output: int) -> Floats:
+        """The hessians; for Huber's loss the weights of reweighted least squares, whose steps can exceed delta."""
+        if self.delta is None:
+            return rows.hessians[output]
+        return rows.weight * (self.delta / np.maximum(np.abs(rows.scores[0] - rows.y), self.delta))
+
+    def __call__(self, now: Floats, sums: Sequence[Floats], is_penalised: bool) -> Floats:
+        """`sums` are of the gradients, the curvatures and, for Huber's loss, the hessians."""
+        gradient, hessian = sums[0], sums[-1]
+        if self.delta is not None:  # penalties weigh against all of the rows, or they would outweigh the distant ones
+            gradient = gradient * (hessian / np.maximum(sums[1], 1e-300))
         pull = hessian * now - gradient
         shrunk = np.sign(pull) * np.maximum(np.abs(pull) - self.l1 * is_penalised, 0)
         goal = shrunk / np.maximum(hessian + self.l2 * is_penalised, 1e-300)
@@ -34,21 +47,23 @@ class _Stepper:
 
 
 def _sweep(design: Design, rows: ScoredRows, output: int, coefficients: Floats, step_of: _Stepper) -> None:
-    scores, gradients, hessians = rows.scores[output], rows.gradients[output], rows.hessians[output]
+    scores, gradients, curvatures = rows.scores[output], rows.gradients[output], step_of.curvatures(rows, output)
+    hessians = [] if step_of.delta is None else [rows.hessians[output]]
     for position, values in enumerate(design.dense):
-        curvature = hessians * values
-        step = step_of(coefficients[position], (gradients * values).sum(), (curvature * values).sum(), position > 0)
+        curvature = curvatures * values
+        terms = (gradients, curvature, *(each * values for each in hessians))
+        step = step_of(coefficients[position], [(each * values).sum() for each in terms], position > 0)
         coefficients[position] += step
         scores += step * values
         gradients += step * curvature
     for span, codes in design.categories.values():
         sums: list[np.ndarray] = [
-            np.bincount(codes, amounts, span.stop - span.start) for amounts in (gradients, hessians)
+            np.bincount(codes, amounts, span.stop - span.start) for amounts in (gradients, curvatures, *hessians)
         ]
-        steps = step_of(coefficients[span], sums[0], sums[1], True)
+        steps = step_of(coefficients[span], sums, True)
         coefficients[span] += steps
         scores += steps[codes]
-        gradients += hessians * steps[codes]
+        gradients += curvatures * steps[codes]
 
 
 def _measure(objective: Objective, rows: ScoredRows) -> Floats:

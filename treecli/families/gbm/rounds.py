@@ -11,6 +11,7 @@ from treecli.families.gbm.losses import (
     FIGURES,
     GRADIENT_SQUARES,
     HESSIAN_SIZE,
+    HUBER,
     MEASURES,
     QUANTILE,
     Derivatives,
@@ -26,6 +27,7 @@ from treecli.families.gbm.state import (
     BinnedTable,
     FixedPoint,
     OutputTrees,
+    Record,
     SharedState,
     SplitRules,
     SplitScratch,
@@ -86,6 +88,8 @@ def leaf_quantile(rows: ScoredRows, shared: SharedState, team: Team, leaf: int, 
 LARGEST_HESSIAN_SUM = 2.0**61
 LARGEST_COVER = 1e38
 LARGEST_PENALTY = 1e100
+STRANDED_SLOPE = 0.8  # of Huber's delta: a leaf of a steeper mean gradient lies far to one side of most of its rows
+LEAST_STRANDED_ROWS = 10  # fewer may be outliers that the tree has gathered
 
 
 class BoostingState(NamedTuple):
@@ -158,18 +162,42 @@ def _value_leaves(nodes: np.ndarray, tree: TreeContext, values: Floats) -> None:
         values[index] = step * tree.scale.gradient / tree.scale.hessian if node["hessian_count"] else 0.0
 
 
+@inline
+def _mean_slope(node: Record, scale: FixedPoint) -> float:
+    return node["gradient"] * scale.gradient / (max(node["hessian_count"] >> scale.count_bits, 1) * scale.hessian)
+
+
+@inline
+def _step_to_median(node: Record, tree: TreeContext, median: float) -> float:
+    """Huber's own step is at most delta, however far off a leaf is. This one has the same penalties and bounds."""
+    unit = tree.scale.gradient / tree.scale.hessian
+    step = leaf_value((node["gradient"], node["hessian_count"]), (-np.inf, np.inf), tree.rules)
+    stretch = max(-median / _mean_slope(node, tree.scale), 1.0)
+    return min(max(step * stretch, node["lower"]), node["upper"]) * unit
+
+
 @helper
 def _refit_leaves(
-    rows: ScoredRows, shared: SharedState, team: Team, nodes: np.ndarray, share: float, values: Floats
+    boosting: BoostingState, tree: TreeContext, shared: SharedState, team: Team, nodes: np.ndarray, values: Floats
 ) -> None:
-    """Members take leaves in turn, and pass the values on through the spent words."""
+    """Set leaves by their residuals: all for a quantile, the stranded ones for Huber's loss.
+
+    Members take leaves in turn, and pass the values on through the spent words."""
+    rows, (kind, shape) = boosting.rows, boosting.derivatives
     barrier(team)
     passed, first, turn = shared.words.view(np.float64), 0, 0
     for node in range(len(nodes)):
-        if nodes[node]["is_leaf"]:
+        leaf = nodes[node]
+        if leaf["is_leaf"]:
+            size = sample_size(shared, node, team)
             if turn % team.size == team.member:
-                passed[node] = leaf_quantile(rows, shared, team, node, first, share)
-            first, turn = first + sample_size(shared, node, team), turn + 1
+                if kind == QUANTILE:
+                    passed[node] = leaf_quantile(rows, shared, team, node, first, shape)
+                elif size >= LEAST_STRANDED_ROWS and abs(_mean_slope(leaf, tree.scale)) > STRANDED_SLOPE * shape:
+                    passed[node] = _step_to_median(leaf, tree, leaf_quantile(rows, shared, team, node, first, 0.5))
+                else:
+                    passed[node] = values[node]
+            first, turn = first + size, turn + 1
     barrier(team)
     for node in range(len(nodes)):
         values[node] = passed[node]
@@ -228,7 +256,8 @@ def boost(
     output_trees: OutputTrees,
 ) -> None:
     """For each round, grow a tree for each output on the gradients as they stood when the round began."""
-    rows, outputs, refits = boosting.rows, len(boosting.rows.scores), boosting.derivatives.kind == QUANTILE
+    rows, outputs = boosting.rows, len(boosting.rows.scores)
+    refits = boosting.derivatives.kind in (HUBER, QUANTILE)
     for step in range(len(boosting.measures)):
         for output in range(outputs):
             key = bits_at(settings.key, (boosting.first_round + step) * outputs + output)
@@ -244,10 +273,9 @@ def boost(
             grow(table, tree, shared, local, scan, team, output_trees)
 
             nodes = local.nodes[: local.counts[0]["nodes"]]
+            _value_leaves(nodes, tree, local.values)
             if refits:
-                _refit_leaves(rows, shared, team, nodes, boosting.derivatives.shape, local.values)
-            else:
-                _value_leaves(nodes, tree, local.values)
+                _refit_leaves(boosting, tree, shared, team, nodes, local.values)
             _add_leaves(shared, team, local, settings, rows.scores[output])
             if team.member == 0:
                 _write_leaves(local, scale, output_trees, number)
