@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.support import DATASETS, ROOT, bundled, encoded, mixed_table
+from tests.support import DATASETS, FIXTURES, ROOT, bundled, encoded, mixed_table
 from treecli.config.resolve import resolve_config
 from treecli.families.base import Training
 from treecli.families.forest.bags import Bags, Sampling
@@ -220,6 +220,80 @@ def test_mistakes_are_refused(cli, monkeypatch):
         fitted(encoded(mixed_table(), "y"), trees=1_000_000)
 
 
-def test_rounding_never_takes_a_probability_above_one():
+@pytest.mark.parametrize("family", ["forest", "bagging"])
+def test_a_unanimous_vote_is_not_a_certainty(family):
     iris = bundled("iris")
-    assert treecli.fit(iris, "Species", model="forest", trees=50).predict(iris)["p_setosa"].max() == 1
+    chances = treecli.fit(iris, "Species", model=family, trees=50).predict(iris).filter(like="p_")
+    assert chances["p_setosa"].agg(["min", "max"]).tolist() == pytest.approx([0.002 / 3, 0.998 + 0.002 / 3])
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+
+
+def test_probabilities_on_few_columns_are_nearly_as_good_as_the_true_ones():
+    random = np.random.default_rng(0)
+    rank, sex, age = random.integers(0, 3, 2000), random.integers(0, 2, 2000), random.integers(1, 70, 2000)
+    chance = 1 / (1 + np.exp(rank + 2.5 * sex + age / 30 - 3.3))
+    frame = pd.DataFrame({"rank": rank, "sex": sex, "age": age, "y": random.random(2000) < chance})
+    least = -np.log(np.where(frame.y, chance, 1 - chance)).mean()
+    assert metric(treecli.fit(frame, "y", model="forest"), "oob", "logloss") < 1.15 * least
+
+
+def slid(*features):
+    table = bundled("slid")[["wages", *features]].dropna()
+    return table.assign(y=np.log(table.pop("wages")))
+
+
+def titanic():
+    table = pd.read_csv(FIXTURES / "rpart" / "titanic.csv")
+    return table.loc[table.index.repeat(table.pop("Freq"))].rename(columns={"Survived": "y"})
+
+
+@pytest.mark.parametrize(
+    ("table", "name", "score", "leaves"),
+    [  # randomForest 4.7-1.1, set.seed(1), randomForest(y ~ ., table): the out-of-bag score and mean(treesize())
+        (lambda: slid("age", "education"), "r2", 0.302, 444.9),
+        (lambda: slid("age", "education", "sex", "language"), "r2", 0.347, 59.8),
+        (titanic, "accuracy", 0.787, 5.7),
+    ],
+)
+def test_few_discrete_columns_match_randomforest(table, name, score, leaves):
+    model = treecli.fit(table(), "y", model="forest")
+    assert metric(model, "oob", name) == pytest.approx(score, abs=0.01)
+    assert model.predictor.summary(model.schema)["mean leaves"] == pytest.approx(leaves, rel=0.1)
+
+
+def weighted_noise():
+    """Half the rows are of each kind, and `y` has a weighted mean of 0.1 everywhere."""
+    row = np.arange(600)
+    x = np.random.default_rng(0).normal(size=600)
+    return pd.DataFrame({"x": x, "y": row % 2, "w": np.where(row % 2, 1, 9), "g": row // 6})
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"model": "bagging"}, {"replace": False}, {"group": "g"}, {"task": "regression"}]
+)
+def test_weights_move_the_predictions_of_full_trees(settings):
+    frame = weighted_noise()
+    model = treecli.fit(frame, "y", weight="w", features=["x"], **{"model": "forest", "trees": 200} | settings)
+    assert model.predict(frame).iloc[:, -1].mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_weighted_rows_are_all_judged_and_only_by_trees_without_their_group():
+    frame = near_copies().assign(w=np.random.default_rng(1).lognormal(0, 2, 600))
+    data = encoded(frame, "y", weight="w", group="g")
+    fit = fitted(data, trees=50)
+    assert len(fit.held_out.positions) == 600
+    assert np.corrcoef(fit.held_out.values[:, 0], data.y)[0, 1] < 0.4
+    assert fit.predictor.predict_out_of_bag(data) == pytest.approx(fit.held_out.values)
+
+
+def test_one_huge_weight_does_not_empty_the_bags():
+    frame = mixed_table()
+    models = [treecli.fit(frame.assign(w=[top] + [1] * 399), "y", model="forest", weight="w") for top in (1, 1e6)]
+    usual, skewed = (model.predictor.summary(model.schema)["mean leaves"] for model in models)
+    assert skewed == pytest.approx(usual, rel=0.1)
+
+
+def test_weights_leave_importances_in_units_of_the_mean_weight():
+    frame = weighted_noise().assign(y=lambda rows: np.sign(rows.x) + 0.5)
+    model = treecli.fit(frame, "y", model="forest", weight="w", features=["x"], task="regression")
+    assert model.predictor.importances()["impurity"][0] == pytest.approx(600, rel=0.05)

@@ -132,11 +132,13 @@ def test_max_leaves_makes_the_best_splits_first():
         assert limited.gains.sum() == pytest.approx(total)
 
 
-def test_a_full_tree_fits_every_row_even_past_many_idle_columns():
+def test_only_the_root_draws_again_past_idle_columns():
     random = np.random.default_rng(3)
     x = np.hstack([random.random((200, 1)), np.eye(200)[:, :30]])
     data = encoded(pd.DataFrame(x).add_prefix("x").assign(y=random.normal(size=200)), "y")
-    assert predict(grow(data, TreeLimits(1, 2, 1, 999, 0)).ensemble, data.x)[:, 0] == pytest.approx(data.y)
+    in_bag = np.arange(200) >= 30  # where only the first column varies
+    assert 3 <= len(grow(data, TreeLimits(1, 2, 1, 999, 0), in_bag).ensemble.nodes) < 10
+    assert predict(grow(data, TreeLimits(31, 2, 1, 999, 0)).ensemble, data.x)[:, 0] == pytest.approx(data.y)
 
 
 def test_pure_leaves_share_their_values():

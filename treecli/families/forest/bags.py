@@ -6,10 +6,12 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.splits import units
-from treecli.runtime.arrays import Ints, Words, starts_of
+from treecli.runtime.arrays import Floats, Ints, Words, starts_of
 from treecli.runtime.jit import kernel
-from treecli.runtime.random import below, derive_seed
+from treecli.runtime.random import below, derive_seed, uniform
 from treecli.runtime.records import stored
+
+HEAVIEST_ROWS, HEAVIEST_SHARE = 20, 0.01  # so many outstanding weights do not make all other rows count as light
 
 
 @stored("bag_sampling", "seed share replace balanced")
@@ -83,3 +85,44 @@ class Bags:
         counts = np.zeros((len(trees), len(self.strata.members)), dtype=np.uint32)
         _draw(self.strata, tree_seeds(self.seed, "bag", trees), counts)
         return counts if self.unit is None else counts.take(self.unit, axis=1)
+
+
+@kernel
+def _thin(chances: Floats, seeds: Words, counts: np.ndarray, kept: np.ndarray) -> None:
+    for bag in range(len(seeds)):
+        random = seeds[bag : bag + 1]
+        for row in range(len(chances)):
+            kept[bag, row] = counts[bag, row] * (uniform(random) < chances[row])
+
+
+class Thinning(NamedTuple):
+    """Weights as chances of staying in a bag. A tree that parts every row from the others gives each a leaf
+    whatever its weight, so a light row can only count for less by being in fewer trees."""
+
+    chances: Floats | None  # [row]; None if every row stays
+    weight: Floats  # [row]: what it weighs if it stays, so that on average it has its own weight
+
+    def apply(self, counts: np.ndarray, seed: int, trees: range) -> np.ndarray:
+        if self.chances is None:
+            return counts
+        kept = np.empty_like(counts)
+        _thin(self.chances, tree_seeds(seed, "thinning", trees), counts, kept)
+        is_empty = ~kept.any(axis=1)
+        kept[is_empty] = counts[is_empty]
+        return kept
+
+    @property
+    def gain_unit(self) -> float:
+        """The mean of `weight`, in units of the rows' own mean weight."""
+        return 1.0 if self.chances is None else float(1 / np.average(self.chances, weights=self.weight))
+
+
+def plan_thinning(weight: Floats, bags: Bags) -> Thinning:
+    """Rows from the typical weight up always stay. That is Σw² / Σw, which leaves about Kish's effective size."""
+    if weight.min() == weight.max() or not bags.leave_rows_out:
+        return Thinning(None, weight)
+    rank = -1 - min(max(HEAVIEST_ROWS, int(HEAVIEST_SHARE * len(weight))), len(weight) // 2)
+    ceiling = np.partition(weight, rank)[rank]
+    capped = np.minimum(weight, ceiling) / ceiling
+    typical = ceiling * np.average(capped, weights=capped)
+    return Thinning(np.minimum(weight, typical) / typical, np.maximum(weight, typical) / weight.max())

@@ -13,7 +13,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.splits import given_folds, measuring_splits
 from treecli.families.base import Fit, Refits, Training, warn_of_shift
-from treecli.families.forest.bags import Bags, Sampling, tree_seeds
+from treecli.families.forest.bags import Bags, Sampling, Thinning, plan_thinning, tree_seeds
 from treecli.families.forest.grower import Grower, Prepared, Trees, prepare
 from treecli.families.forest.model import BaggedPredictor, ordered_digest
 from treecli.families.forest.staged import pack_rows, staged_mean
@@ -33,6 +33,7 @@ ROWS_PER_BATCH = 1 << 18  # over all its trees
 MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
 CURVE_ROWS = 2000  # for the training curve, which on all rows would cost half a fit
+LEAF_SMOOTHING = 0.002  # one vote in 500: no vote for a class does not prove it impossible
 
 
 class ForestInputs(NamedTuple):
@@ -40,8 +41,8 @@ class ForestInputs(NamedTuple):
 
     prepared: Prepared
     limits: TreeLimits
-    weight: Floats
     bags: Bags
+    thinning: Thinning
     tree_count: int
 
 
@@ -59,9 +60,10 @@ def _mtry(parameters: Bagging, schema: Schema) -> int:
 
 
 def _grow_batch(plan: ForestInputs, batch: range) -> tuple[Trees, Bytes]:
-    counts = plan.bags.counts(batch)
-    grown = Grower(plan.prepared, plan.limits).grow(counts, plan.weight, tree_seeds(plan.bags.seed, "tree", batch))
-    left_out = pack_rows(counts == 0)
+    counts, seed = plan.bags.counts(batch), plan.bags.seed
+    kept = plan.thinning.apply(counts, seed, batch)
+    grown = Grower(plan.prepared, plan.limits).grow(kept, plan.thinning.weight, tree_seeds(seed, "tree", batch))
+    left_out = pack_rows(counts == 0)  # not the rows thinned out, whose groups may be in the bag
     size = sum(part.nbytes for part in (*grown.ensemble, left_out) if isinstance(part, np.ndarray))
     require_memory(
         size / len(batch) * plan.tree_count,
@@ -71,6 +73,13 @@ def _grow_batch(plan: ForestInputs, batch: range) -> tuple[Trees, Bytes]:
     return grown, left_out
 
 
+def _smooth(leaves: Floats, data: Dataset) -> None:
+    """Move the leaves a little towards the classes' shares, in which each class has one more row."""
+    shares = (data.class_shares() * len(data) + 1) / (len(data) + data.schema.class_count)
+    leaves *= 1 - LEAF_SMOOTHING
+    leaves += LEAF_SMOOTHING * shares
+
+
 def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> tuple[BaggedPredictor, Bytes]:
     """The model, and which rows each tree left out."""
     min_split = max(parameters.min_split or (2 if data.schema.class_count else 6), 2 * parameters.min_leaf)
@@ -78,14 +87,17 @@ def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> 
     limits = TreeLimits(
         mtry, min_split, parameters.min_leaf, depth, parameters.max_leaves or 0, parameters.criterion == "entropy"
     )
-    plan = ForestInputs(prepare(data, parameters.max_bins), limits, data.weight, Bags(data, sampling), count)
+    bags = Bags(data, sampling)
+    plan = ForestInputs(prepare(data, parameters.max_bins), limits, bags, plan_thinning(data.weight, bags), count)
     size = max(min(ROWS_PER_BATCH // len(data), MOST_TREES_PER_BATCH, count // 16), 1)
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
     results = run_jobs(_grow_batch, plan, batches, "Growing trees")
-    impurity = np.sum([grown.gains / count for grown, _ in results], axis=0)
+    impurity = np.sum([grown.gains / count for grown, _ in results], axis=0) * plan.thinning.gain_unit
     left_out, parts = np.concatenate([bits for _, bits in results]), [grown.ensemble for grown, _ in results]
     results.clear()  # lets `concatenate` free each part
     trees = concatenate(parts)._replace(tree_weights=np.full(count, 1 / count))
+    if data.schema.class_count:
+        _smooth(trees.values, data)
     return BaggedPredictor("identity", trees, impurity, mtry, sampling, ordered_digest(data)), left_out
 
 

@@ -225,7 +225,7 @@ def grow(
             totals = _sum_classes(samples, search, limits.by_entropy) if by_class else _sum_numbers(samples, search)
             node["cover"], split = totals.weight, BestSplit(-np.inf, 0, 0, False)
             if not (is_full or totals.is_pure or totals.size < limits.min_split or place.depth >= limits.max_depth):
-                split = find_split(codes, samples, search, totals.runs, limits, work.random)
+                split = find_split(codes, samples, search, totals.runs, limits, work.random, place.depth == 0)
                 effort += len(samples) * (limits.mtry + 8)
             if split.gain == -np.inf:
                 make_leaf(node, place.node - root, _leaf_slot(samples, totals, grown.values, work.pure_slots, progress))

@@ -259,12 +259,19 @@ def _try_columns(
 
 @inline
 def find_split(
-    codes: np.ndarray, samples: Samples, search: SearchScratch, runs: int, limits: TreeLimits, random: Words
+    codes: np.ndarray,
+    samples: Samples,
+    search: SearchScratch,
+    runs: int,
+    limits: TreeLimits,
+    random: Words,
+    is_root: bool,
 ) -> BestSplit:
-    """The best split on `mtry` random columns, or on as many more if those allow none. `gain` is its score."""
+    """The best split on `mtry` random columns; `gain` is its score. If they allow none, only a root draws more:
+    ending there, as randomForest does, is what keeps trees on a few discrete columns from fitting every cell."""
     columns, best = search.columns, BestSplit(-np.inf, 0, 0, False)
-    drawn = wanted = 0
-    while drawn < len(columns) and (drawn < wanted or best.gain == -np.inf):
+    drawn, wanted = 0, min(limits.mtry, len(columns))
+    while drawn < len(columns) and (drawn < wanted or (is_root and best.gain == -np.inf)):
         if drawn == wanted:
             wanted = min(wanted + limits.mtry, len(columns))
         stop = min(drawn + WIDTH, wanted)
