@@ -16,6 +16,9 @@ from treecli.runtime.records import require, stored
 MISSING_BIN = 0
 SEARCH_BLOCK = 64
 MOST_CUTS = 65_534
+GAP_SHARE = 0.05  # a wide gap exceeds this share of the span of the middle 98% of values…
+GAP_ROWS, GAP_RATIO = 5, 3  # …and this multiple of the span of so many rows next to it, on its denser side
+BINS_PER_GAP = 8
 
 
 class Bins(NamedTuple):
@@ -81,8 +84,8 @@ def _common_values(ordered: Floats, common: int) -> tuple[int, int]:
     return values, rows
 
 
-@helper
-def _choose_bins(ordered: Floats, lowest: Floats, highest: Floats) -> int:
+@kernel
+def _fill_evenly(ordered: Floats, lowest: Floats, highest: Floats) -> int:
     """Bins of about equal counts. A very common value gets a bin to itself and does not use up the others'
     share; where there are bins enough, every value does."""
     most, rows = len(lowest) - 1, len(ordered)
@@ -109,12 +112,54 @@ def _choose_bins(ordered: Floats, lowest: Floats, highest: Floats) -> int:
     return used + 1
 
 
+@helper
+def _rank_gap(ordered: Floats, at: int, gaps: Ints, count: int) -> int:
+    """Put a gap among the `count` widest so far, if there is room or it is wider. Returns their new number."""
+    for place in range(count):
+        if ordered[at] - ordered[at - 1] > ordered[gaps[place]] - ordered[gaps[place] - 1]:
+            at, gaps[place] = gaps[place], at
+    if count == len(gaps):
+        return count
+    gaps[count] = at
+    return count + 1
+
+
 @kernel
-def choose_bins(ordered: Floats, lowest: Floats, highest: Floats, cuts: Floats) -> int:
-    """Fill one column's bin limits from its sorted values, and return its bin count."""
-    count = _choose_bins(ordered, lowest, highest)
-    for code in range(1, count):
+def _find_gaps(ordered: Floats, gaps: Ints) -> int:
+    """List the positions of the values just above the widest of the wide gaps, and return their number."""
+    tail, end, count = len(ordered) // 100, len(ordered) - GAP_ROWS + 1, 0
+    for start in range(GAP_ROWS, end, SEARCH_BLOCK):
+        stop, least = min(start + SEARCH_BLOCK, end), GAP_SHARE * (ordered[-1 - tail] - ordered[tail])
+        if ordered[stop - 1] - ordered[start - 1] <= least:
+            continue
+        for at in range(start, stop):
+            width = ordered[at] - ordered[at - 1]
+            beside = min(ordered[at - 1] - ordered[at - GAP_ROWS], ordered[at + GAP_ROWS - 1] - ordered[at])
+            if width > least and width > GAP_RATIO * beside:
+                count = _rank_gap(ordered, at, gaps, count)
+    return count
+
+
+@kernel
+def _fill_cuts(lowest: Floats, highest: Floats, cuts: Floats) -> None:
+    for code in range(1, len(lowest)):
         cuts[code] = midpoint(highest[code - 1], lowest[code]) if code > 1 else -np.inf
+
+
+def choose_bins(ordered: Floats, lowest: Floats, highest: Floats, cuts: Floats) -> int:
+    """Fill one column's bin limits from its sorted values, and return its bin count.
+
+    No bin spans a wide gap: a small cluster beyond one could never be parted from the rows that share its bin."""
+    count = _fill_evenly(ordered, lowest, highest)
+    gaps = np.empty((len(lowest) - 1) // BINS_PER_GAP, dtype=np.int64)
+    gaps = gaps[: _find_gaps(ordered, gaps)]
+    if len(gaps) and not np.isin(ordered[gaps], lowest[1:count]).all():
+        count = _fill_evenly(ordered, lowest[: -len(gaps)], highest[: -len(gaps)])
+        starts = np.union1d(ordered.searchsorted(lowest[1:count]), gaps)
+        count = len(starts) + 1
+        lowest[1:count], highest[1:count] = ordered[starts], ordered[np.append(starts[1:], len(ordered)) - 1]
+        lowest[count:] = highest[count:] = np.nan
+    _fill_cuts(lowest[:count], highest[:count], cuts)
     return count
 
 
