@@ -106,3 +106,54 @@ def test_forward_folds_give_an_error_on_the_scale_of_all_the_rows():
 def test_settings_that_make_no_sense_are_refused(settings, message):
     with pytest.raises(treecli.UserError, match=message):
         fit(mixed_table(), **settings)
+
+
+def rules(model):
+    return set(treecli.show(model, "nodes")["rule"]) - {"root"}
+
+
+@pytest.mark.parametrize("value", ["yes", 1.0, np.arange(200.0), np.array(list("abcd") * 50)])
+@pytest.mark.parametrize("labels", [["n", "p"], [7.5, 2.5]])
+@pytest.mark.parametrize("features", [["member"], ["z", "member"]])
+def test_being_blank_can_decide(value, labels, features):
+    random = np.random.default_rng(0)
+    is_member = random.random(200) < 0.4
+    table = pd.DataFrame({"member": value, "z": random.normal(size=200), "y": np.array(labels)[is_member * 1]})
+    table["member"] = table["member"].where(is_member)
+    model = fit(table, features=features)
+    assert rules(model) == {"member is blank", "member is not blank"}
+    assert list(model.predict(table)["prediction"]) == list(table["y"])
+    assert treecli.show(model, "cp")["xerror"].iloc[-1] == pytest.approx(0)
+    model.check()
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_tick_is_as_good_as_yes_and_no(classes):
+    table = mixed_table(300, classes).dropna().assign(count=lambda rows: np.where(rows["count"] < 3, "yes", "no"))
+    ticked = table.assign(count=table["count"].where(table["count"] == "yes"))
+    spelled, blank = (fit(rows[["size", "colour", "count", "y"]], cp=0.001, min_leaf=3) for rows in (table, ticked))
+    assert "count is blank" in rules(blank)
+    pd.testing.assert_frame_equal(treecli.show(spelled, "cp").iloc[:, :3], treecli.show(blank, "cp").iloc[:, :3])
+
+
+def test_blanks_that_say_nothing_are_not_split_on():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(3000, 6))).add_prefix("x").mask(random.random((3000, 6)) < 0.3)
+    assert not any("blank" in rule for rule in rules(fit(table.assign(y=random.normal(size=3000)), cp=0, xval=0)))
+
+
+@pytest.mark.parametrize("weight", [1e-3, 1.5, 1000])
+def test_equal_weights_leave_the_standard_errors_as_they_are(weight):
+    table = mixed_table()
+    plain, weighted = fit(table, rule="1se"), fit(table.assign(w=weight), weight="w", rule="1se")
+    pd.testing.assert_frame_equal(treecli.show(plain, "cp"), treecli.show(weighted, "cp"))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_unequal_weights_of_any_scale_give_standard_errors_near_those_of_a_mean_of_one(unit):
+    table = mixed_table().assign(w=np.random.default_rng(0).lognormal(size=400))
+    usual, scaled = (
+        treecli.show(fit(table.assign(w=table.w / table.w.mean() * each), weight="w"), "cp")["xstd"]
+        for each in (1, unit)
+    )
+    np.testing.assert_allclose(scaled, usual / (2 if unit > 1 else 1) ** 0.5)

@@ -50,6 +50,14 @@ CASES |= {
 
 
 @case
+def splits_on_being_blank():
+    table = mixed_table().assign(y=lambda rows: rows.y + 30 * rows["size"].isna() - 20 * rows["colour"].isna())
+    model = treecli.fit(table, "y", model="cart", cp=0.001)
+    assert {"size is blank", "colour is blank"} <= set(treecli.show(model, "nodes")["rule"])
+    return model, new_rows()
+
+
+@case
 def log_target():
     table = mixed_table().assign(y=lambda rows: np.exp(rows.y))
     return treecli.fit(table, "y", transform="log", trees=5), new_rows()

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from treecli.config.families.cart import Cart
-from treecli.data.dataset import Dataset
 from treecli.data.splits import Split
 from treecli.families.base import Fit, Training
 from treecli.families.cart import pruning
 from treecli.families.cart.grower import GrownTree, Job, SortedRows, grow, root_risk, sort_rows
 from treecli.families.cart.model import finish, make_predictor, node_values
+from treecli.families.cart.state import BLANK_SPLIT
 from treecli.families.single_tree import single_fit, xval_folds
 from treecli.model.outline import row_by_rule
 from treecli.model.predictions import HeldOutBySubtree
@@ -20,13 +20,16 @@ from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import note, warn
 
 
-def _rows_with_a_value(data: Dataset) -> Bools:
-    is_usable = np.asarray(~np.isnan(data.x).all(axis=0))
-    if not is_usable.any():
-        return ~is_usable
-    if count := np.count_nonzero(~is_usable):
-        warn(f"{count:,} row(s) have no value in any feature, so the tree is grown without them.")
-    return is_usable
+def _usable_rows(training_set: SortedRows) -> Bools:
+    """As in rpart, those with a value in some feature; but all, if their tree would split on being blank."""
+    has_value = np.asarray(~np.isnan(training_set.table.x).all(axis=0))
+    every = np.ones_like(has_value)
+    if has_value.all() or not has_value.any():
+        return every
+    if BLANK_SPLIT in _grow_all(training_set, every, [])[0].tree.splits["threshold"]:
+        return every
+    warn(f"{np.count_nonzero(~has_value):,} row(s) have no value in any feature, so the tree is grown without them.")
+    return has_value
 
 
 def _folds(training: Training, count: int, is_usable: Bools) -> list[Split]:
@@ -90,7 +93,8 @@ def fit(training: Training, parameters: Cart) -> Fit:
     data = training.data
     if not training.measures_itself:
         parameters = replace(parameters, competitors=0, xval=parameters.xval if parameters.rule else 0)
-    training_set, is_usable = sort_rows(data, parameters), _rows_with_a_value(data)
+    training_set = sort_rows(data, parameters)
+    is_usable = _usable_rows(training_set)
     (grown, _), *folds = _grow_all(training_set, is_usable, _folds(training, parameters.xval, is_usable))
     root, subtrees = grown.nodes[0], pruning.make_cp_rows(grown.nodes, parameters.cp)
     if folds:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.families.cart.search import majority_is_right, rank_splits, rank_surrogates, weigh_sides
+from treecli.families.cart.search import lead_with_blanks, majority_is_right, rank_splits, rank_surrogates, weigh_sides
 from treecli.families.cart.splits import add_rows, add_sums, fill, uses_residuals
 from treecli.families.cart.state import (
+    BLANK_SPLIT,
     LEFT,
     RIGHT,
     ROUNDING,
@@ -180,7 +181,11 @@ def _choose_split(
     slack = ROUNDING * (node["risk"] if scan.criterion == SQUARED else node["weight"])
     candidates = _with_places(work.candidates, 1 + rules.competitors)
     count = rank_splits(table, lists.ordered, node, work.whole, scan, work.levels, candidates, slack)
+    with_blanks = lead_with_blanks(table, lists.ordered, node, work.whole, scan, candidates, count, slack)
+    count = with_blanks or count
     _keep_leaders(tree, candidates, count, table.level_starts)
+    if with_blanks:
+        tree.splits[node["first_split"]]["threshold"] = BLANK_SPLIT
     node["competitors"] = max(count - 1, 0)
     return count > 0
 
@@ -196,6 +201,11 @@ def _choose_sides(
     start_sides(side, held)
     unknown = route(own, tree.ranks, table.x[own["feature"]], rows, side)
     held_unknown = route(own, tree.ranks, table.x[own["feature"]], held, side)
+    if own["threshold"] == BLANK_SPLIT:
+        node["missing_right"] = False
+        route_rest(side, rows, False)
+        route_rest(side, held, False)
+        return
     if rules.is_fold and unknown + held_unknown == 0:
         return
     cast_votes(work.scan, rows, side)

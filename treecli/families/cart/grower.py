@@ -73,7 +73,8 @@ def _sort_columns(data: Dataset) -> RowNumbers:
 def sort_rows(data: Dataset, parameters: Cart) -> SortedRows:
     classes = data.schema.class_count
     y_unit, weight_unit = 1.0 if classes else unit_of(data.y), unit_of(data.weight)
-    table = Observations(data.x, data.y / y_unit, starts_of(data.schema.level_counts))
+    is_tick = data.derived("ticks", lambda: np.fmin.reduce(data.x, axis=1) == np.fmax.reduce(data.x, axis=1))
+    table = Observations(data.x, data.y / y_unit, starts_of(data.schema.level_counts), is_tick)
     ordered = data.derived("column orders", lambda: _sort_columns(data))
     return SortedRows(table, ordered, data.weight / weight_unit, classes, y_unit, weight_unit, parameters)
 

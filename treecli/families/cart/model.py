@@ -10,7 +10,7 @@ import pandas as pd
 from treecli.data.schema import Schema
 from treecli.families.cart.grower import SortedRows
 from treecli.families.cart.pruning import CpRows, row_by_leaves, surviving
-from treecli.families.cart.state import LEFT, RIGHT, Growing, Record, Splits
+from treecli.families.cart.state import BLANK_SPLIT, LEFT, RIGHT, Growing, Record, Splits
 from treecli.families.single_tree import require_same
 from treecli.model.abilities import TreePredictor
 from treecli.model.outline import Branch, comparison, membership, node_table, tidy_thresholds
@@ -205,6 +205,8 @@ class CartTree(TreePredictor):
 
     def _condition(self, split: Record, side: int, schema: Schema) -> str:
         column = schema.columns[split["feature"]]
+        if split["threshold"] == BLANK_SPLIT:
+            return "is blank" if side == LEFT else "is not blank"
         if not split["by_level"]:
             return comparison(column, float(split["threshold"]), below=side == LEFT)
         ranks = self.tree.ranks[split["slot"] : split["slot"] + len(column.levels)]

@@ -61,8 +61,16 @@ def typical_alphas(rows: CpRows, root: np.void) -> Floats:
     return np.append(first, np.sqrt(rows["cp"][:-1] * rows["cp"][1:])) * (root["risk"] or 1.0) / root["weight"]
 
 
+def _weight_of_one_row(weight: Floats) -> float:
+    """For a standard error, weights count as frequencies, as in rpart. Those on a scale that frequencies cannot
+    have are first brought to the nearest that they can: a mean of at least 1, a least weight of at most 1 and,
+    unless they are whole numbers, a mean of at most 2."""
+    least, mean = weight.min(), weight.mean()
+    return float(min(max(1.0, least, 0.0 if (weight % 1 == 0).all() else mean / 2), mean))
+
+
 def add_held_out_errors(rows: CpRows, root: np.void, folds: list[GrownTree], training_set: SortedRows) -> None:
-    """Fill `xerror` and `xstd`, in which weights count as frequencies.
+    """Fill `xerror` and `xstd`.
 
     Folds that run forward in time hold out only some rows, so sums are scaled up."""
     alphas, loss, squares = typical_alphas(rows, root), np.zeros(len(rows)), np.zeros(len(rows))
@@ -73,7 +81,8 @@ def add_held_out_errors(rows: CpRows, root: np.void, folds: list[GrownTree], tra
     held_weight = sum(training_set.weight[fold.held].sum() for fold in folds)
     scale = root["weight"] / held_weight / (root["risk"] or 1.0)
     rows["xerror"] = loss * scale
-    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0)) / training_set.weight_unit**0.5 * scale
+    one_row = _weight_of_one_row(training_set.weight * training_set.weight_unit) / training_set.weight_unit
+    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0) * one_row) * scale
 
 
 def row_by_leaves(rows: CpRows, leaves: int) -> int:

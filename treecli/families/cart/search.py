@@ -1,12 +1,34 @@
 """Ranking the columns at a node: as its split and competitors, or as its surrogates."""
 
+import math
+
 import numpy as np
 
 from treecli.data.binning import midpoint
-from treecli.families.cart.splits import add_rows, add_sums, best_cut, best_subset, count_present, fill, run_end
-from treecli.families.cart.state import Candidates, ColumnScan, LevelScratch, Observations, Record, RowNumbers
+from treecli.families.cart.splits import (
+    add_rows,
+    add_sums,
+    best_cut,
+    best_subset,
+    count_present,
+    fill,
+    left_is_lower,
+    purity,
+    run_end,
+)
+from treecli.families.cart.state import (
+    ENTROPY,
+    SQUARED,
+    Candidates,
+    ColumnScan,
+    LevelScratch,
+    Observations,
+    Record,
+    RowNumbers,
+)
 from treecli.runtime.arrays import Floats
 from treecli.runtime.jit import helper, inline
+from treecli.runtime.stats import log_chi_square_tail
 from treecli.trees.ensemble import AS_MISSING, Ranks
 
 # The split of another column that agrees most with a node's own.
@@ -135,6 +157,65 @@ def rank_splits(
         split["right_first"], split["flipped"] = right_first, False
         filled = _enter(candidates, column, filled, slack)
     return filled
+
+
+BLANK_LOG_P = math.log(1e-6)  # strict, as every node tests every column
+
+
+@inline
+def _gain(criterion: int, left: Floats, whole: Floats) -> float:
+    return purity(criterion, left, whole) - purity(criterion, whole, whole)
+
+
+@helper
+def _blanks_differ(scan: ColumnScan, node: Record, whole: Floats, rows: RowNumbers) -> bool:
+    """The likelihood-ratio test of the rows summed in `scan.left` against the others, at Kish's effective size."""
+    squares = 0.0
+    for row in rows:
+        squares += scan.weight[row] ** 2
+    if scan.criterion == SQUARED:
+        ratio = -math.log(max(1 - _gain(SQUARED, scan.left, whole) / node["risk"], 1e-300))
+    else:
+        ratio = 2 * _gain(ENTROPY, scan.left, whole) / whole[-1]
+    return log_chi_square_tail(ratio * whole[-1] ** 2 / squares, max(len(whole) - 2.0, 1.0)) < BLANK_LOG_P
+
+
+@helper
+def lead_with_blanks(
+    table: Observations,
+    ordered: RowNumbers,
+    node: Record,
+    whole: Floats,
+    scan: ColumnScan,
+    candidates: Candidates,
+    filled: int,
+    slack: float,
+) -> int:
+    """If parting a column's blanks from its values beats the leaders, put that first and return how many leaders
+    there are then; otherwise 0. Blanks whose targets are like the others' are left to the surrogates."""
+    leaders, found, right_first = candidates.leaders, -1, False
+    best = candidates.splits[leaders[0]]["score"] if filled else 0.0
+    for column in range(len(table.x)):
+        every = ordered[column, node["start"] : node["stop"]]
+        present = count_present(table.x[column], every)
+        if min(present, len(every) - present) < scan.min_leaf:
+            continue
+        fill(scan.left, 0.0)
+        add_rows(scan, scan.left, every[present:], 1.0)
+        gain = _gain(scan.criterion, scan.left, whole)
+        if gain > best + slack and (table.is_tick[column] or _blanks_differ(scan, node, whole, every)):
+            best, found, right_first = gain, column, not left_is_lower(scan.left, whole)
+    if found < 0:
+        return 0
+    split, others = candidates.splits[found], 0
+    split["score"], split["rows"], split["adjusted"] = best, node["stop"] - node["start"], 0.0
+    split["right_first"], split["flipped"] = right_first, False
+    for position in range(table.level_starts[found], table.level_starts[found + 1]):
+        candidates.ranks[position] = 1
+    for position in range(filled):  # a column has one split
+        leaders[others] = leaders[position]
+        others += leaders[position] != found
+    return _enter(candidates, found, others, 0.0)
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from treecli.runtime.arrays import Bytes, Floats, Ints, Ints32
+from treecli.runtime.arrays import Bools, Bytes, Floats, Ints, Ints32
 from treecli.trees.ensemble import Ranks
 
 SQUARED, GINI, ENTROPY, MISCLASSIFICATION = range(4)
@@ -12,6 +12,8 @@ LEFT, RIGHT, UNKNOWN = range(3)
 
 # Scores that differ by less than this share of their scale are tied: only rounding tells them apart.
 ROUNDING = 1e-12
+
+BLANK_SPLIT = -np.inf  # the threshold of a split that sends blanks left and all values right
 
 # A node's own split, a competitor or a surrogate. The first five fields are those of the ensemble's surrogates.
 SPLIT = np.dtype(
@@ -65,6 +67,7 @@ class Observations(NamedTuple):
     x: Floats  # [column, row]
     y: Floats
     level_starts: Ints  # [column + 1]: the running count of the categories' levels
+    is_tick: Bools  # [column]: it has one value, so all that it can say is whether it is blank
 
 
 class RowLists(NamedTuple):
