@@ -237,7 +237,9 @@ def _reweighted(data: Dataset, parameters: Gbm) -> Dataset:
     if parameters.class_weight:
         weight = weight * _class_weights(data, parameters.class_weight)[data.y.astype(np.int64)]
     mean = weight.mean()
-    if mean < 1 or (mean > 1 and parameters.trees is None):
+    if weight.min() == weight.max() != 1:
+        weight = np.ones(len(weight))
+    elif mean < 1 or (mean > 1 and parameters.trees is None):
         weight = weight / mean
     return data if weight is data.weight else dataclasses.replace(data, weight=weight)
 
