@@ -11,6 +11,7 @@ from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.splits import Split, measuring_splits
+from treecli.families.offsets import check_offset
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.losses import check_loss, loss_of
@@ -80,6 +81,7 @@ def check_suits(parameters: Parameters, data: Dataset) -> None:
         if task != target.task:
             raise UserError(f"{name}={getattr(parameters, name)} does not suit {target.task}. Leave it out.")
     check_loss(loss_of(data, parameters), data)
+    check_offset(loss_of(data, parameters), data)
 
 
 def fit_family(training: Training, parameters: Parameters) -> Fit:
