@@ -8,6 +8,7 @@ import msgspec
 
 from treecli.config.documents import read_yaml
 from treecli.config.families import DEFAULT_FAMILY, FAMILIES, parameters_of
+from treecli.config.losses import LOSSES
 from treecli.config.parameters import ALIASES, Parameters
 from treecli.config.schema import Config, CvConfig, DataConfig, Reading, TuneConfig
 from treecli.config.settings import convert, settings_of, split_commas
@@ -24,19 +25,30 @@ ConfigSource = str | Path | Mapping[str, Any] | Config
 
 
 def canonical_keys(mapping: Any, where: str) -> Document:
-    """Keys as the schema spells them: `Max-Depth` and `maxdepth` are both `max_depth`."""
+    """Keys as the schema spells them: `Max-Depth` and `maxdepth` are both `max_depth`.
+
+    `alpha` stays for `read_alpha`, as the loss that decides its meaning may be set elsewhere."""
     if mapping is None:
         return {}
     if not isinstance(mapping, Mapping):
         raise UserError(f"{where} must hold `key: value` lines, with a space after each colon.")
-    canonical = {}
+    canonical, named = {}, set()
     for key, value in mapping.items():
-        name = str(key).strip().casefold().replace("-", "_").replace(" ", "_")
-        name = ALIASES.get(name, name)
-        if name in canonical:
+        spelled = str(key).strip().casefold().replace("-", "_").replace(" ", "_")
+        name = ALIASES.get(spelled, spelled)
+        if name in named:
             raise UserError(f"{where} gives {name!r} twice, once as {key!r}. Keep one.")
-        canonical[name] = value
+        named.add(name)
+        canonical[spelled if spelled == "alpha" else name] = value
     return canonical
+
+
+def read_alpha(values: Document, loss: Any) -> Document:
+    """`alpha` is XGBoost's name for `l1`, but LightGBM's and scikit-learn's for the shape of two losses."""
+    if "alpha" in values and (name := str(loss).casefold()) in ("quantile", "huber"):
+        shape = LOSSES[name].shape_parameter
+        raise UserError(f"alpha is ambiguous with loss={name}. Set {shape} for the loss, or l1 for the penalty.")
+    return {ALIASES.get(key, key): value for key, value in values.items()}
 
 
 def _first_unknown(keys: Iterable[str], known: Container[str]) -> str | None:
@@ -50,7 +62,7 @@ def _misplaced(key: str) -> str | None:
 
 
 def check_parameter_name(family: str, key: str) -> None:
-    known = settings_of(parameters_of(family))
+    known, key = settings_of(parameters_of(family)), ALIASES.get(key, key)
     if key in known:
         return
     if advice := _misplaced(key):
@@ -60,12 +72,12 @@ def check_parameter_name(family: str, key: str) -> None:
     raise UserError(f"{key!r} {problem}. {suggestion(key, known)}")
 
 
-def make_parameters(family: str, values: Mapping[str, Any]) -> Parameters:
-    """A family's parameters from users' keys and values, checked."""
+def make_parameters(family: str, values: Document) -> Parameters:
+    """A family's parameters from `canonical_keys` and users' values, checked."""
     declared = parameters_of(family)
-    values = canonical_keys(values, "model")
     for key in values:
         check_parameter_name(family, key)
+    values = read_alpha(values, values.get("loss"))
     return declared(**{key: convert(settings_of(declared)[key], value) for key, value in values.items()})
 
 
@@ -118,10 +130,11 @@ def _share_out(values: Document, families: list[str]) -> dict[str, Document]:
     """Each family takes the values that it knows, and those under its name. One that none knows is an error."""
     known = {family: settings_of(parameters_of(family)) for family in families}
     for key in values:
-        if key not in known and not any(key in names for names in known.values()):
+        if key not in known and not any(ALIASES.get(key, key) in names for names in known.values()):
             check_parameter_name(families[0], key)
     return {
-        family: {key: values[key] for key in values if key in names} | canonical_keys(values.get(family), family)
+        family: {key: values[key] for key in values if ALIASES.get(key, key) in names}
+        | canonical_keys(values.get(family), family)
         for family, names in known.items()
     }
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect as shape
 
 from treecli.config.parameters import Parameters, Range
-from treecli.config.resolve import canonical_keys, check_parameter_name
+from treecli.config.resolve import canonical_keys, check_parameter_name, read_alpha
 from treecli.config.schema import Config
 from treecli.config.settings import Setting, convert, settings_of
 from treecli.runtime.errors import UserError
@@ -110,7 +110,7 @@ def search_space(config: Config) -> list[Dimension]:
     if not config.tune.space:
         return _declared_space(config)
     try:
-        written = canonical_keys(config.tune.space, "it")
+        written = read_alpha(canonical_keys(config.tune.space, "it"), getattr(config.model, "loss", None))
         for name in written:
             check_parameter_name(config.model.family, name)
         return [_dimension(known[name], each) for name, each in written.items()]
@@ -122,8 +122,8 @@ def fixing(config: Config, settings: Mapping[str, Any]) -> Config:
     """Keep the parameters among `settings` out of the search, even those set to their defaults."""
     settings = {**settings, **(settings.get("parameters") or {})}
     named = canonical_keys({key: value for key, value in settings.items() if value is not None}, "The call")
-    given = [name for name in settings_of(type(config.model)) if name in named]
-    if both := sorted(set(given) & set(canonical_keys(config.tune.space, "The tuning space"))):
+    given = [name for name in settings_of(type(config.model)) if name in read_alpha(named, None)]
+    if both := sorted(set(given) & set(read_alpha(canonical_keys(config.tune.space, "The tuning space"), None))):
         raise UserError(f"{both[0]} is both set and in the tuning space. Keep one.")
     tune = msgspec.structs.replace(config.tune, fixed=tuple(dict.fromkeys([*config.tune.fixed, *given])))
     return msgspec.structs.replace(config, tune=tune)
