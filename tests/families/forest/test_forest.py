@@ -224,7 +224,7 @@ def test_mistakes_are_refused(cli, monkeypatch):
 def test_a_unanimous_vote_is_not_a_certainty(family):
     iris = bundled("iris")
     chances = treecli.fit(iris, "Species", model=family, trees=50).predict(iris).filter(like="p_")
-    assert chances["p_setosa"].agg(["min", "max"]).tolist() == pytest.approx([0.002 / 3, 0.998 + 0.002 / 3])
+    assert chances["p_setosa"].agg(["min", "max"]).tolist() == pytest.approx([0.002 / 3, 0.998 + 0.002 / 3], rel=1e-5)
     np.testing.assert_allclose(chances.sum(axis=1), 1)
 
 

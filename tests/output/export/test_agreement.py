@@ -79,6 +79,8 @@ def stored_cutoff_and_whole_labels():
 def flag_labels_and_tied_votes():
     table = mixed_table().assign(y=lambda rows: rows.noise.rank() % 2 == 0).head(40)
     model = treecli.fit(table, "y", model="forest", trees=70, min_split=2)
+    votes = model.predictor.trees._replace(values=np.eye(2)[model.predictor.trees.values.argmax(axis=1)])
+    model = replace(model, predictor=replace(model.predictor, trees=votes))  # smoothed leaves never tie
     rows = mixed_table(2000, seed=2)
     rows = rows[np.isclose(model.predict(rows)["p_True"], 0.5)]
     assert len(rows) > 5

@@ -34,6 +34,7 @@ MOST_TREES_PER_BATCH = 25
 SHARE_WITHOUT_REPLACEMENT = 0.632  # as many distinct rows as a bootstrap sample has
 CURVE_ROWS = 2000  # for the training curve, which on all rows would cost half a fit
 LEAF_SMOOTHING = 0.002  # one vote in 500: no vote for a class does not prove it impossible
+TIE_BREAK = 1e-6  # of equally common classes with equal votes the first wins, whatever the rounding of their sums
 
 
 class ForestInputs(NamedTuple):
@@ -75,9 +76,9 @@ def _grow_batch(plan: ForestInputs, batch: range) -> tuple[Trees, Bytes]:
 
 def _smooth(leaves: Floats, data: Dataset) -> None:
     """Move the leaves a little towards the classes' shares, in which each class has one more row."""
-    shares = (data.class_shares() * len(data) + 1) / (len(data) + data.schema.class_count)
+    shares = (data.class_shares() * len(data) + 1) * (1 - TIE_BREAK * np.arange(data.schema.class_count))
     leaves *= 1 - LEAF_SMOOTHING
-    leaves += LEAF_SMOOTHING * shares
+    leaves += LEAF_SMOOTHING * shares / shares.sum()
 
 
 def _grow(data: Dataset, parameters: Bagging, mtry: int, sampling: Sampling) -> tuple[BaggedPredictor, Bytes]:
