@@ -63,12 +63,12 @@ def test_each_command_saves_in_the_run_folder(train):
 @pytest.mark.parametrize("family", QUICK)
 def test_the_kept_predictions_give_the_printed_error_and_the_reports(family, train, monkeypatch):
     printed = treecli.fit(train, "y", model=family, out="run", **QUICK[family]).metrics["value"]
-    forbid_fitting(monkeypatch)
-    kept = treecli.Run("run").held_out
+    with monkeypatch.context() as patch:  # the report's ranking of columns may refit
+        forbid_fitting(patch)
+        kept, judged = treecli.Run("run").held_out, treecli.Run("run").evaluation_rows().predictions()
     misses = mixed_table()["y"].to_numpy()[kept["row"] - 1] - kept["prediction"]
     assert np.sqrt(np.mean(misses**2)) == pytest.approx(printed[0])
-    assert treecli.Run("run").evaluation_rows().predictions().values[:, 0].tolist() == kept["prediction"].tolist()
-    monkeypatch.undo()  # the report's ranking of columns may refit
+    assert judged.values[:, 0].tolist() == kept["prediction"].tolist()
     assert f"miss by {printed[1]:.3g} on average" in treecli.report("run", top=0).verdict
 
 

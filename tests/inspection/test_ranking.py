@@ -160,7 +160,7 @@ def test_a_changed_training_file_is_refused(cli, overfitted):
 
 
 
-@pytest.mark.parametrize("family", ["forest", "gbm", "adaboost"])
+@pytest.mark.parametrize("family", ["bagging", "gbm", "adaboost"])
 def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, family):
     weak_table().to_csv("train.csv", index=False)
     cli("fit", "train.csv", "-t", "y", "-m", family, "-s", "trees=100", "-o", "run")

@@ -115,8 +115,9 @@ def test_the_best_trial_meets_the_defaults_at_full_effort():
 
 def test_the_guard_compares_on_a_fold_where_time_order_leaves_no_held_out_rows():
     frame = TABLE.assign(day=np.arange(300))
-    tuning = treecli.tune(frame, "y", time="day", trials=13, folds=3, **QUICK["gbm"])
-    earlier = treecli.fit(frame[:180], "y", time="day", **QUICK["gbm"])
+    settings = QUICK["gbm"] | {"bags": 1, "time": "day"}  # a lone bag holds out only the search's test rows
+    tuning = treecli.tune(frame, "y", trials=13, folds=3, **settings)
+    earlier = treecli.fit(frame[:180], "y", **settings)
     assert tuning.final_losses[1] == pytest.approx(earlier.evaluate(frame[180:240]).value[0])
 
 

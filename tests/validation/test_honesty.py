@@ -111,5 +111,21 @@ def test_bart_takes_intervals_from_held_out_groups():
     random, group = np.random.default_rng(0), np.arange(3000) // 10
     frame = pd.DataFrame(random.normal(size=(300, 4))[group], columns=[*"abcy"]).assign(group=group)
     frame["y"] += random.normal(0, 0.1, 3000)
-    limits = treecli.fit(frame[:600], "y", model="bart", group="group", effort="low").predict(frame[600:], interval=0.9)
-    assert 0.84 < frame.y[600:].between(limits.lower, limits.upper).mean() < 0.96
+    models = (treecli.fit(frame[:600], "y", model="bart", group="group", effort="low", xval=xval) for xval in (5, 0))
+    by_residuals, by_posterior = (model.predict(frame[600:], interval=0.9) for model in models)
+    assert frame.y[600:].between(by_residuals.lower, by_residuals.upper).mean() > 0.86
+    assert frame.y[600:].between(by_posterior.lower, by_posterior.upper).mean() < 0.8
+
+
+
+
+def test_no_fold_chooses_the_subtree_that_scores_it():
+    by_others, by_all = [], []
+    for seed in range(10):
+        frame = mixed_table(150, seed=seed)
+        model = treecli.fit(frame, "y", model="cart", cp=0, rule="min")
+        pruned = treecli.prune(treecli.fit(frame, "y", model="cart", cp=0), frame, rule="min")
+        assert first_error(pruned) == pytest.approx(first_error(model))
+        by_others.append(1 - first_error(model)["r2"])
+        by_all.append(treecli.show(model, "cp")["xerror"].min())
+    assert np.mean(by_others) > 1.005 * np.mean(by_all)

@@ -46,13 +46,13 @@ def prune(
         raise UserError(f"A {run.model.family} model cannot be pruned. Fit one with {option('model', 'cart')}.")
     cp_table = tree.cp_table()
     before, after = int(cp_table["nsplit"].iloc[-1]) + 1, leaves_wanted(cp_table, cp, leaves, rule)
-    pruned = pruned_alone(run.model, after)
+    pruned = pruned_alone(run.model, after, rule)
     try:
         with use_threads(threads):
             table = run.rows(data, reading)
             with muted():
                 valid = validation_rows(None, table, run.config)
-            pruned = measure_pruned(pruned, run.model_with_held_out, table, valid)
+            pruned = measure_pruned(pruned, run.model_with_held_out, table, valid, rule)
     except UserError as error:
         if data is not None:
             raise

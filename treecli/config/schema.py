@@ -54,7 +54,9 @@ class DataConfig(Reading, frozen=True):
     ] = None
     weight: Annotated[str | None, about("A column of row weights.")] = None
     offset: Annotated[str | None, about("A column added to the model's score, such as log exposure.")] = None
-    group: Annotated[str | None, about("A column whose rows stay together in every split.")] = None
+    group: Annotated[
+        str | None, about("A column whose rows stay together in every split; a feature if they recur through `time`.")
+    ] = None
     time: Annotated[str | None, about("A column of times; held-out rows always come later.")] = None
     valid: Annotated[str | None, about("A file of labelled rows to measure the error on.")] = None
     holdout: Annotated[Probability | None, about("The share of rows to set aside for measuring.")] = None

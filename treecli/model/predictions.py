@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from treecli.data.dataset import Dataset
+from treecli.model.outline import row_by_rule
 from treecli.runtime.arrays import Floats, Ints, stretches
 from treecli.runtime.records import require, stored
 
@@ -73,7 +74,7 @@ class Predictions:
         return cutoff if self.cutoffs is None else self.cutoffs
 
 
-@stored("held_out_by_subtree", "rows starts sizes firsts stops values")
+@stored("held_out_by_subtree", "rows starts sizes firsts stops values folds by_others")
 class HeldOutBySubtree(NamedTuple):
     """Cross-validated predictions at every size that a tree can be pruned to, as the nodes of its folds' trees."""
 
@@ -83,9 +84,15 @@ class HeldOutBySubtree(NamedTuple):
     firsts: Ints  # [node]: it is a leaf from this row of the CP table…
     stops: Ints  # …until this one
     values: Floats  # [node, output]
+    folds: Ints  # [node]
+    by_others: Floats  # [fold, 2, subtree]: `xerror` and `xstd` without that fold
 
-    def at(self, subtree: int, data: Dataset) -> Predictions | None:
-        leaves = np.flatnonzero((self.firsts <= subtree) & (subtree < self.stops))
+    def at(self, subtree: int, data: Dataset, rule: str | None = None) -> Predictions | None:
+        """With a `rule`, each fold is pruned further, as the rule says of the other folds' errors."""
+        open_errors = self.by_others[..., : subtree + 1]
+        by_fold = [row_by_rule(xerror, xstd, rule) if rule else subtree for xerror, xstd in open_errors]
+        chosen = np.array(by_fold)[self.folds]
+        leaves = np.flatnonzero((self.firsts <= chosen) & (chosen < self.stops))
         predicted = np.full((len(data), self.values.shape[1]), np.nan)
         rows = self.rows[stretches(self.starts[leaves], self.sizes[leaves])]
         predicted[rows] = self.values[leaves].repeat(self.sizes[leaves], axis=0)

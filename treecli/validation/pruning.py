@@ -37,13 +37,14 @@ def leaves_wanted(table: pd.DataFrame, cp: float | None, leaves: int | None, rul
     return int(sizes[row_by_rule(table["xerror"].to_numpy(), table["xstd"].to_numpy(), rule)])
 
 
-def pruned_alone(model: Model, leaves: int) -> Model:
-    """With only the metrics that follow from the tree itself."""
+def pruned_alone(model: Model, leaves: int, rule: str | None) -> Model:
+    """With only the metrics that follow from the tree itself. Its settings name the `rule`, if one chose its size."""
     assert isinstance(model.predictor, Prunable)
     predictor = model.predictor.pruned(leaves)
     assert isinstance(predictor, Prunable)
-    config = resolve_config(model.settings, {"max_leaves": leaves})
-    settings = as_document(msgspec.structs.replace(config, model=msgspec.structs.replace(config.model, rule=None)))
+    most = int(model.predictor.cp_table()["nsplit"].iloc[-1]) + 1 if rule else leaves
+    config = resolve_config(model.settings, {"max_leaves": most})
+    settings = as_document(msgspec.structs.replace(config, model=msgspec.structs.replace(config.model, rule=rule)))
     rows = model.assessments[-1].rows if model.assessments else 0
     prefix = f"{model.schema.target.transform}_" if model.schema.target.transform else ""
     assessments = tuple(
@@ -53,13 +54,14 @@ def pruned_alone(model: Model, leaves: int) -> Model:
     return Model(model.schema, predictor, settings, model.fingerprint, assessments, sketch=model.sketch)
 
 
-def measure_pruned(pruned: Model, whole: Model, table: Dataset, valid: Dataset | None) -> Model:
+def measure_pruned(pruned: Model, whole: Model, table: Dataset, valid: Dataset | None, rule: str | None) -> Model:
     """With every metric: from the whole tree's kept predictions or, if it has only its file, from a refit."""
     config: Config = pruned.config
-    assert isinstance(pruned.predictor, Prunable)
+    assert isinstance(pruned.predictor, Prunable) and isinstance(whole.predictor, Prunable)
     if whole.held_out and whole.held_out.belongs_to(table, whole.settings):
         training, by_subtree = plan_training(table, config, valid), whole.held_out.by_subtree
-        held_out = by_subtree.at(len(pruned.predictor.cp_table()) - 1, training.data) if by_subtree else None
+        largest = len((whole.predictor if rule else pruned.predictor).cp_table()) - 1
+        held_out = by_subtree.at(largest, training.data, rule) if by_subtree else None
         fit = replace(single_fit(training, pruned.predictor), held_out=held_out, by_subtree=by_subtree)
         with muted():
             return finish_model(complete(fit, training.data, config), training, config, table)

@@ -91,7 +91,10 @@ def test_a_pruned_run_is_the_chosen_subtree_and_its_config_refits_it(cli, boston
     }[way]
     metrics = cli("prune", "run", *flags, "-o", "pruned").table.set_index(["data", "metric"])["value"]
     assert leaf_count(cli, "pruned") == boston["nsplit"][row] + 1
-    assert 1 - metrics["valid", "r2"] == pytest.approx(boston["xerror"][row])
+    if way in ("min", "1se"):  # each fold is pruned as the others say, which the table's own choice flatters
+        assert boston["xerror"][row] < 1 - metrics["valid", "r2"] < boston["xerror"][row] + boston["xstd"][row]
+    else:
+        assert 1 - metrics["valid", "r2"] == pytest.approx(boston["xerror"][row])
     evaluated = cli("evaluate", "pruned", "boston.csv").table.set_index("metric")["value"]
     assert dict(metrics["train"]) == pytest.approx(dict(evaluated))
     cli("fit", "-c", "pruned/config.yaml", "-o", "again")

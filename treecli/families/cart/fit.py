@@ -45,18 +45,24 @@ def _grow_all(training_set: SortedRows, is_usable: Bools, splits: list[Split]) -
     return run_jobs(grow, training_set, [Job(Split(rows, rows[:0]), alpha, False), *jobs], "Growing trees")
 
 
+def _open_subtrees(subtrees: pruning.CpRows, parameters: Cart) -> int:
+    """How many of them `max_leaves` allows."""
+    return pruning.row_by_leaves(subtrees, parameters.max_leaves) + 1 if parameters.max_leaves else len(subtrees)
+
+
 def _chosen_row(subtrees: pruning.CpRows, parameters: Cart) -> int:
-    if parameters.max_leaves:
-        subtrees = subtrees[: pruning.row_by_leaves(subtrees, parameters.max_leaves) + 1]
+    subtrees = subtrees[: _open_subtrees(subtrees, parameters)]
     if parameters.rule:
         return row_by_rule(subtrees["xerror"], subtrees["xstd"], parameters.rule)
     return len(subtrees) - 1
 
 
-def _by_subtree(training_set: SortedRows, folds: list[GrownTree], alphas: Floats) -> HeldOutBySubtree:
+def _by_subtree(
+    training_set: SortedRows, folds: list[GrownTree], alphas: Floats, by_others: Floats
+) -> HeldOutBySubtree:
     """`alphas` fall, one for each subtree, and are per unit of weight."""
     parts, rows_before = [], 0
-    for tree, held in folds:
+    for number, (tree, held) in enumerate(folds):
         nodes = tree.nodes
         # A node has children in the subtrees whose alpha is below its complexity, and is there once its parent has.
         stops = np.searchsorted(-alphas * nodes["weight"][0], -nodes["complexity"], side="right")
@@ -64,10 +70,18 @@ def _by_subtree(training_set: SortedRows, folds: list[GrownTree], alphas: Floats
         firsts = np.append(0, stops[nodes["parent"][1:]])
         sizes = nodes["held_stop"] - nodes["held_start"]
         used = (firsts < stops) & (sizes > 0)
-        by_node = (nodes["held_start"] + rows_before, sizes, firsts, stops, node_values(tree, training_set))
+        by_node = (
+            nodes["held_start"] + rows_before,
+            sizes,
+            firsts,
+            stops,
+            node_values(tree, training_set),
+            np.full(len(nodes), number),
+        )
         parts.append((held.astype(np.int64), *(values[used] for values in by_node)))
         rows_before += len(held)
-    return HeldOutBySubtree(*map(np.concatenate, zip(*parts, strict=True)))
+    rows, starts, sizes, firsts, stops, values, fold = map(np.concatenate, zip(*parts, strict=True))
+    return HeldOutBySubtree(rows, starts, sizes, firsts, stops, values, fold, by_others)
 
 
 def _why_no_split(root: np.void, training_set: SortedRows) -> str:
@@ -98,7 +112,8 @@ def fit(training: Training, parameters: Cart) -> Fit:
     (grown, _), *folds = _grow_all(training_set, is_usable, _folds(training, parameters.xval, is_usable))
     root, subtrees = grown.nodes[0], pruning.make_cp_rows(grown.nodes, parameters.cp)
     if folds:
-        pruning.add_held_out_errors(subtrees, root, folds, training_set)
+        sums = pruning.held_out_sums(subtrees, root, folds, training_set)
+        subtrees["xerror"], subtrees["xstd"] = pruning.held_out_errors(sums.sum(axis=0), root, training_set)
     chosen = _chosen_row(subtrees, parameters)
     whole = make_predictor(finish(grown, training_set, data.schema), subtrees, len(data.x), parameters.risk == "brier")
     predictor = whole.pruned(subtrees["nsplit"][chosen] + 1)
@@ -109,5 +124,7 @@ def fit(training: Training, parameters: Cart) -> Fit:
     result = single_fit(training, predictor)
     if not folds:
         return result
-    by_subtree = _by_subtree(training_set, folds, pruning.typical_alphas(subtrees, root))
-    return dataclasses.replace(result, held_out=by_subtree.at(chosen, data), by_subtree=by_subtree)
+    by_others = pruning.held_out_errors(sums.sum(axis=0) - sums * (len(folds) > 1), root, training_set)
+    by_subtree = _by_subtree(training_set, folds, pruning.typical_alphas(subtrees, root), by_others)
+    held_out = by_subtree.at(_open_subtrees(subtrees, parameters) - 1, data, parameters.rule)
+    return dataclasses.replace(result, held_out=held_out, by_subtree=by_subtree)

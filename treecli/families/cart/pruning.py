@@ -69,20 +69,25 @@ def _weight_of_one_row(weight: Floats) -> float:
     return float(min(max(1.0, least, 0.0 if (weight % 1 == 0).all() else mean / 2), mean))
 
 
-def add_held_out_errors(rows: CpRows, root: np.void, folds: list[GrownTree], training_set: SortedRows) -> None:
-    """Fill `xerror` and `xstd`.
+def held_out_sums(rows: CpRows, root: np.void, folds: list[GrownTree], training_set: SortedRows) -> Floats:
+    """[fold, 3, subtree]: the sums of the held-out rows' weights, losses and squared losses."""
+    alphas, sums = typical_alphas(rows, root), np.empty((len(folds), 3, len(rows)))
+    for own, (tree, held) in zip(sums, folds, strict=True):
+        nodes = tree.nodes
+        own[0] = training_set.weight[held].sum()
+        own[1] = sum_over_leaves(nodes, nodes["held_loss"], alphas * nodes["weight"][0])
+        own[2] = sum_over_leaves(nodes, nodes["held_squares"], alphas * nodes["weight"][0])
+    return sums
+
+
+def held_out_errors(sums: Floats, root: np.void, training_set: SortedRows) -> Floats:
+    """[..., 2, subtree]: `xerror` and `xstd`, from `sums[..., 3, subtree]`.
 
     Folds that run forward in time hold out only some rows, so sums are scaled up."""
-    alphas, loss, squares = typical_alphas(rows, root), np.zeros(len(rows)), np.zeros(len(rows))
-    for fold in folds:
-        nodes = fold.tree.nodes
-        loss += sum_over_leaves(nodes, nodes["held_loss"], alphas * nodes["weight"][0])
-        squares += sum_over_leaves(nodes, nodes["held_squares"], alphas * nodes["weight"][0])
-    held_weight = sum(training_set.weight[fold.held].sum() for fold in folds)
-    scale = root["weight"] / held_weight / (root["risk"] or 1.0)
-    rows["xerror"] = loss * scale
+    held_weight, loss, squares = np.moveaxis(sums, -2, 0)
     one_row = _weight_of_one_row(training_set.weight * training_set.weight_unit) / training_set.weight_unit
-    rows["xstd"] = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0) * one_row) * scale
+    spread = np.sqrt(np.maximum(squares - loss**2 / held_weight, 0) * one_row)
+    return np.stack([loss, spread], axis=-2) * (root["weight"] / held_weight / (root["risk"] or 1.0))[..., None, :]
 
 
 def row_by_leaves(rows: CpRows, leaves: int) -> int:
