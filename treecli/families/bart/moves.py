@@ -242,7 +242,7 @@ def _log_posterior(tree: Tree, prior: Prior, precision: float) -> float:
     return score
 
 
-@helper
+@inline  # a call, with all these arrays for arguments, would cost more than the move on a small table
 def propose(which: int, chain: Chain, pool: Pool, rows: PackedRows, columns: RuleColumns, prior: Prior) -> bool:
     """Try one move on a tree whose totals are up to date, leave them so, and tell whether it was made."""
     tree = chain.nodes[which, : chain.sizes[which]]
