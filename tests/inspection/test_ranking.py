@@ -169,3 +169,12 @@ def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, fam
     assert values(table, own["method"][0]).to_dict() == values(own).to_dict()
     Path("train.csv").unlink()
     assert cli("importance", "run").table["importance"].equals(own["importance"])
+
+
+
+
+@pytest.mark.parametrize(("method", "idle"), [("own", "folds"), ("shap", "repeats"), ("drop", "repeats")])
+def test_an_option_that_the_method_would_ignore_is_refused(method, idle):
+    model = treecli.fit(frame := mixed_table(), "y", model="linear")
+    with pytest.raises(treecli.UserError, match=f"{idle}.* has no effect"):
+        treecli.importance(model, frame, method=method, **{idle: 3})

@@ -21,6 +21,7 @@ from treecli.inspection.importance import Ranking
 from treecli.inspection.ranking import REPEATS, beside_own_measures, by_own_measure, by_permutation
 from treecli.inspection.selection import Selection
 from treecli.io.load import Source
+from treecli.model.abilities import OutOfBag
 from treecli.model.terms import Tabulated
 from treecli.output.results import write_csv
 from treecli.output.run_folder import SELECTION_FILES
@@ -104,6 +105,16 @@ def _check_comparable(run: Run, first: Run, method: str) -> None:
         )
 
 
+def _refuse_idle_options(runs: list[Run], how: Measuring) -> None:
+    if how.method in (None, "permutation"):
+        return
+    shuffles_too = how.method not in ("shap", "drop") and isinstance(runs[0].model.predictor, OutOfBag)
+    used = ("metric", "folds") if how.method == "drop" else ("metric", "repeats") if shuffles_too else ()
+    for name in ("metric", "repeats", "folds"):
+        if getattr(how, name) is not None and name not in used:
+            raise UserError(f"{option(name)} has no effect with {option('method', how.method)}. Leave it out.")
+
+
 def _default_method(runs: list[Run], data: Source | None) -> str | None:
     """None stands for permutation, with the model's own measures beside it."""
     if data is not None or not all(run.model.predictor.importances() for run in runs):
@@ -123,6 +134,7 @@ def rank(rivals: dict[str, Run], data: Source | None, how: Measuring, reading: R
     method = how.method or _default_method(runs, data)
     for run in runs:
         _check_comparable(run, runs[0], method or "permutation")
+    _refuse_idle_options(runs, how)
     rankings = [_rank_one(runs, run, data, how._replace(method=method), reading) for run in runs]
     if len({ranking.meaning for ranking in rankings}) > 1:  # such as log-odds beside probabilities
         rankings = [measures.as_shares(ranking) for ranking in rankings]

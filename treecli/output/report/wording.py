@@ -45,8 +45,7 @@ BASES: dict[Basis, str] = {
     "valid": "Measured on {rows}, the validation file, which the model was not fitted to.",
     "test": "Measured on {rows} that tuning never saw, by a model with the same settings fitted to the other rows.",
     "oob": "Measured out of bag on {rows}: each is predicted only by the trees that did not see it.",
-    "inner": "Measured on {rows}, each predicted by a part of the fit that left it out. These predictions also "
-    "guided the fit, such as when to stop, which can flatter it slightly.",
+    "inner": "Measured on {rows}, each predicted by a part of the fit, or a quicker refit, that left it out.",
     "cv": "Measured by cross-validation on {rows}: each is predicted by a refit, with the same settings, "
     "that did not see it.",
 }
@@ -225,7 +224,6 @@ def _cautions(findings: Findings) -> list[str]:
         f"The model never answers {' or '.join(never[:5])} on these rows.": bool(never),
         "These rows may have told the model when to stop, which flatters it slightly.": is_reserved
         and bool(getattr(config.model, "early_stopping", None)),
-        "The cutoff was chosen on these rows, which flatters the cost slightly.": is_training and "cost" in scores,
         "The model was given a list of columns. If they were selected on these rows, the figures are optimistic.": (
             is_training and bool(config.data.features)
         ),
