@@ -1,6 +1,6 @@
 """Does the printed error hold on new rows? Every family at its defaults, on tables whose truth is known.
 
-python -m benchmarks.honesty                                   # about an hour on two cores
+python -m benchmarks.honesty                                   # about ten minutes on two cores
 python -m benchmarks.honesty --families gbm ebm --rows 60 --tables 20
 python -m benchmarks.honesty --files a.csv:price b.csv:churn   # real tables; a third of the rows play the new ones
 """
@@ -119,16 +119,16 @@ def summarise(results: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def run_file(job: tuple[str, str, str | None]) -> dict[str, Any]:
-    """`path:target`; a column named by `split` marks the new rows with 0."""
+    """`path:target`, or `path:target:time`; a column named by `split` marks the new rows with 0."""
     source, family, split = job
-    path, target = source.rsplit(":", 1)
+    path, target, *time = source.split(":")
     table = pd.read_csv(path)
     is_new = (table.pop(split) if split else pd.Series(np.random.default_rng(0).permutation(len(table)) % 3)) == 0
     train, new = table[~is_new], table[is_new]
     place = {"table": Path(path).name.split(".")[0], "family": family}
     with muted():
         try:
-            model = treecli.fit(train, target, model=family, threads=1)
+            model = treecli.fit(train, target, model=family, time=next(iter(time), None), threads=1)
         except treecli.UserError:  # such as bart on many classes
             return place
         figures = _figures(model, _held_out(model, train), new)
@@ -141,7 +141,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", type=int, default=list(TABLES))
     parser.add_argument("--layouts", nargs="+", default=LAYOUTS)
     parser.add_argument("--tables", type=int, help="of each kind; by default more of the small ones")
-    parser.add_argument("--files", nargs="+", metavar="PATH:TARGET")
+    parser.add_argument("--files", nargs="+", metavar="PATH:TARGET[:TIME]")
     parser.add_argument("--split", help="with --files, a column that is 0 for the new rows")
     parser.add_argument("--save", type=Path, help="a CSV file for every fit's figures")
     asked = parser.parse_args()

@@ -174,7 +174,7 @@ def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, fam
 
 
 @pytest.mark.parametrize(("method", "idle"), [("own", "folds"), ("shap", "repeats"), ("drop", "repeats")])
-def test_an_option_that_the_method_would_ignore_is_refused(method, idle):
+def test_an_option_that_the_method_would_ignore_is_mentioned(method, idle, caplog):
     model = treecli.fit(frame := mixed_table(), "y", model="linear")
-    with pytest.raises(treecli.UserError, match=f"{idle}.* has no effect"):
-        treecli.importance(model, frame, method=method, **{idle: 3})
+    treecli.importance(model, frame, method=method, **{idle: 3})
+    assert f"`{idle}` has no effect" in caplog.text

@@ -9,6 +9,8 @@ import pytest
 import treecli
 from tests.support import DATASETS, bundled, encoded, mixed_table
 from treecli.inspection.decoys import with_copies
+from treecli.config.resolve import resolve_config
+from treecli.validation.resampling import refit_folds
 
 SMALL = {"trees": 40, "max_depth": 3}
 SMALL_FLAGS = ("-s", "trees=40", "-s", "max_depth=3")
@@ -140,3 +142,22 @@ def test_copies_keep_the_pattern_of_groups():
     by_group = pd.Series(copy).groupby(group)
     assert (by_group.nunique() == 1).all() and sorted(by_group.first()) == sorted(np.sqrt(np.arange(30)))
     assert (copy != np.sqrt(group)).mean() > 0.8
+
+
+
+
+def test_columns_of_groups_must_beat_probes_of_groups():
+    random, group = np.random.default_rng(0), np.arange(400) // 10
+    frame = pd.DataFrame(random.normal(size=(40, 6))[group], columns=[*"abcdey"]).assign(x=random.normal(size=400))
+    frame = frame.assign(y=frame.y + frame.x, group=group)
+    table = treecli.select(treecli.fit(frame, "y", group="group", **SMALL), frame, probes=10).table
+    assert (table["verdict"] == "probe").sum() == 20 and table["threshold"].nunique() == 2
+    assert "x" in (kept := set(table["feature"][table["verdict"] == "keep"])) and len(kept) <= 2
+
+
+
+
+def test_many_given_folds_are_merged_for_screening():
+    data = encoded(mixed_table(100).assign(part=np.arange(100) % 50), "y", fold_column="part")
+    folds = refit_folds(data, resolve_config(None, {"fold_column": "part"}), 3).folds
+    assert len(folds) == 3 and all(not {*data.fold[fold.split.train]} & {*data.fold[fold.split.test]} for fold in folds)

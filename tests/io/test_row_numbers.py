@@ -67,3 +67,12 @@ def test_copies_may_repeat_their_numbers_or_have_new_ones(taken):
     for numbered in (frame, frame.assign(row=np.arange(len(frame)))):
         data = train(numbered)
         assert data.schema.names == ["x"] and len(set(data.group)) == len(set(taken))
+
+
+
+
+def test_the_settings_of_an_experiment_stay():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"heat": random.permutation(60) + 20, "x": random.random(60), "y": random.random(60)})
+    assert train(frame).schema.names == ["heat", "x"]
+    assert train(frame.sort_values("heat")).schema.names == ["x"]

@@ -35,7 +35,7 @@ def rows(kind, seed):
         ("amounts", {"loss": "huber"}, "mae", "mean absolute error"),
         ("amounts", {"transform": "log"}, "log_rmse", "on the log scale"),
         ("events", {}, "brier", "less error in its probabilities"),
-        ("events", {"costs": {"yes": 10}}, "brier", "less cost"),
+        ("events", {"costs": {"yes": 10}}, "cost", "less cost"),
     ],
 )
 def test_better_stands_beside_figures_that_are_better(kind, settings, measure, words):

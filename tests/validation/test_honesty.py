@@ -129,3 +129,30 @@ def test_no_fold_chooses_the_subtree_that_scores_it():
         by_others.append(1 - first_error(model)["r2"])
         by_all.append(treecli.show(model, "cp")["xerror"].min())
     assert np.mean(by_others) > 1.005 * np.mean(by_all)
+
+
+
+
+def test_two_given_folds_cannot_spare_one():
+    frame = mixed_table(100).assign(part=np.arange(100) % 2)
+    for command, settings in (treecli.fit, {"holdout": 0.2}), (treecli.tune, {"trials": 2}):
+        with pytest.raises(treecli.UserError, match="makes only two"):
+            command(frame, "y", model="linear", fold_column="part", **settings)
+
+
+def test_copies_that_given_folds_part_are_mentioned(caplog):
+    frame = pd.concat([noise(100, 0)] * 2, ignore_index=True)
+    treecli.fit(frame.assign(part=frame.index % 5), "y", model="linear", fold_column="part")
+    assert "copies" not in caplog.text
+    treecli.fit(frame.assign(part=frame.index % 3), "y", model="linear", fold_column="part")
+    assert "100 rows are copies of rows in other folds" in caplog.text
+
+
+@pytest.mark.parametrize("moments", [2, 3, 5])
+@pytest.mark.parametrize("family", ["forest", "ebm"])
+def test_columns_are_ranked_on_a_few_moments(cli, family, moments):
+    mixed_table(200).assign(wave=np.arange(200) % moments).to_csv("waves.csv", index=False)
+    cli("fit", "waves.csv", "-t", "y", "--time", "wave", "-m", family, "-o", "run")
+    assert cli("importance", "run").table["feature"][0] != "noise"
+    if family == "forest":
+        assert "keep" in set(cli("importance", "run", "--select", "drop").table["verdict"])

@@ -105,14 +105,14 @@ def _check_comparable(run: Run, first: Run, method: str) -> None:
         )
 
 
-def _refuse_idle_options(runs: list[Run], how: Measuring) -> None:
+def _warn_of_idle_options(runs: list[Run], how: Measuring) -> None:
     if how.method in (None, "permutation"):
         return
     shuffles_too = how.method not in ("shap", "drop") and isinstance(runs[0].model.predictor, OutOfBag)
     used = ("metric", "folds") if how.method == "drop" else ("metric", "repeats") if shuffles_too else ()
     for name in ("metric", "repeats", "folds"):
         if getattr(how, name) is not None and name not in used:
-            raise UserError(f"{option(name)} has no effect with {option('method', how.method)}. Leave it out.")
+            warn(f"{option(name)} has no effect with {option('method', how.method)}.")
 
 
 def _default_method(runs: list[Run], data: Source | None) -> str | None:
@@ -134,7 +134,7 @@ def rank(rivals: dict[str, Run], data: Source | None, how: Measuring, reading: R
     method = how.method or _default_method(runs, data)
     for run in runs:
         _check_comparable(run, runs[0], method or "permutation")
-    _refuse_idle_options(runs, how)
+    _warn_of_idle_options(runs, how)
     rankings = [_rank_one(runs, run, data, how._replace(method=method), reading) for run in runs]
     if len({ranking.meaning for ranking in rankings}) > 1:  # such as log-odds beside probabilities
         rankings = [measures.as_shares(ranking) for ranking in rankings]

@@ -162,7 +162,13 @@ def _can_be_split(joined: Ints, group: Ints) -> bool:
 
 def with_copies_grouped(data: Dataset) -> Dataset:
     """The rows with each one's copies in its group. Times and a fold column decide the splits by themselves."""
-    if data.time is not None or data.fold is not None or (originals := find_originals(data)) is None:
+    if (originals := find_originals(data)) is None:
+        return data
+    if (deciding := data.time if data.fold is None else data.fold) is not None:
+        if parted := int(np.sum(deciding != deciding[originals])):
+            place = "at other times" if data.fold is None else "in other folds"
+            copies = counted(parted, "row is a copy", "rows are copies")
+            warn(f"{copies} of rows {place}. If they were entered twice, errors are optimistic: remove them.")
         return data
     copies = counted(int(np.sum(originals != np.arange(len(data)))), "row is a copy", "rows are copies")
     group = originals if data.group is None else _joined(data.group, originals)

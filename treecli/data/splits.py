@@ -133,8 +133,7 @@ def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
 
 def make_holdout(data: Dataset, share: float, seed: int) -> Split:
     """Set about `share` of the rows aside: the latest ones, if there is a time column."""
-    if given_folds(data) > 2:  # two must be left
-        data = _folds_as_groups(data)
+    data = _folds_as_groups(data)
     unit = units(data)
     if unit.max() == 0:
         raise UserError("No rows can be held out: there is only one row, group or moment.")

@@ -54,11 +54,17 @@ def with_copies(data: Dataset, seed: int, draw: int) -> Dataset:
     return _widened(data, columns, _shuffled_between(data.x, _Groups(data.x, data.group), random))
 
 
+def constant_in_groups(data: Dataset) -> Bools:
+    """[column]"""
+    return np.zeros(len(data.x), dtype=bool) if data.group is None else _Groups(data.x, data.group).is_constant
+
+
 def with_probes(data: Dataset, probes: int, seed: int) -> Dataset:
-    """The columns, then some of normal random numbers: one number for a group, if no column has more."""
-    require_memory(probes * (24 * len(data) + 10_000), f"{probes:,} probes", f"Use fewer {option('probes')}.")
-    columns = [Column(name) for name in _spare_names(data, "random", probes)]
-    x = generator(seed, "probes").normal(size=(probes, len(data)))
-    if data.group is not None and (groups := _Groups(data.x, data.group)).is_constant.all():
-        x = x.take(groups.of_row, axis=1)
-    return _widened(data, columns, x)
+    """The columns, then so many of normal random numbers for each kind of column: one number for each row, or one
+    for each group."""
+    require_memory(probes * (48 * len(data) + 20_000), f"{probes:,} probes", f"Use fewer {option('probes')}.")
+    kinds = np.unique(constant_in_groups(data))
+    x = generator(seed, "probes").normal(size=(len(kinds) * probes, len(data)))
+    if data.group is not None and kinds[-1]:
+        x[-probes:] = x[-probes:, np.unique(data.group, return_inverse=True)[1]]
+    return _widened(data, [Column(name) for name in _spare_names(data, "random", len(x))], x)

@@ -17,7 +17,7 @@ from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.naming import option
-from treecli.runtime.progress import note
+from treecli.runtime.progress import note, warn
 from treecli.runtime.random import generator
 from treecli.validation.cross_predict import at_low_effort, fit_fold, pool
 from treecli.validation.evaluation_rows import EvaluationRows
@@ -49,11 +49,22 @@ def _as_columns(out_of_bag: Ranking | None) -> dict[str, Floats]:
     return {"oob_permutation": out_of_bag.values, "oob_std": out_of_bag.extras["std"]} if out_of_bag else {}
 
 
+def _as_rows_allow(rows: EvaluationRows, config: Config, repeats: int) -> Ranking:
+    """By permutation; or by the model's own measure, if the rows are too few to refit on."""
+    try:
+        return by_permutation(rows, config, repeats)
+    except UserError as error:
+        if not rows.model.predictor.importances():
+            raise
+        warn(f"Columns are ranked by the model's own measure, as permutation failed: {error}")
+        return importance.own_ranking(rows.model.predictor, rows.model.schema)
+
+
 def beside_own_measures(rows: EvaluationRows, config: Config, repeats: int) -> Ranking:
     """By permutation. A model's own measures credit any column that it splits on, noise with many values too."""
     predictor = rows.model.predictor
     out_of_bag = _out_of_bag(predictor, rows.rows, config, repeats)
-    ranking = out_of_bag if out_of_bag and rows.may_use_bags else by_permutation(rows, config, repeats)
+    ranking = out_of_bag if out_of_bag and rows.may_use_bags else _as_rows_allow(rows, config, repeats)
     return replace(ranking, extras=ranking.extras | predictor.importances() | _as_columns(out_of_bag))
 
 
@@ -81,7 +92,7 @@ def predictions_and_ranking(rows: EvaluationRows, config: Config) -> tuple[Predi
         if (unseen := rows.unseen) is not None:
             sample = np.sort(generator(config.seed, "report").permutation(len(unseen))[:MOST_TEST_ROWS])
             rows = replace(rows, unseen=unseen.take(sample))
-        return predictions, by_permutation(rows, config, REPEATS)
+        return predictions, _as_rows_allow(rows, config, REPEATS)
     resampling, basis = rows.resampling_for_error(config)
     spared = f"New rows as {option('data')}, or a fit with {option('holdout')}, would spare that."
     note(f"Refitting on {len(resampling)} folds. {spared}" if basis == "cv" else "Refitting without the test rows.")

@@ -12,12 +12,12 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.families.base import Training
-from treecli.inspection.decoys import with_copies, with_probes
+from treecli.inspection.decoys import constant_in_groups, with_copies, with_probes
 from treecli.inspection.importance import own_ranking, permute_on_folds, worsening
 from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets, shuffling_job
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats
-from treecli.runtime.errors import counted
+from treecli.runtime.errors import UserError, counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted, task, warn
 from treecli.validation.comparison import paired_difference, pooled_difference
@@ -118,12 +118,18 @@ def screen_against_probes(
     else:
         predictor = refit(config, Training(widened, config.seed, measures_itself=False)).predictor
         ranking = own_ranking(predictor, widened.schema, None if measure == "own" else measure)
-    threshold = float(ranking.values[-probes:].max())
+    real, of_groups = len(data.x), constant_in_groups(widened)
+    threshold = np.array([ranking.values[real:][of_groups[real:] == kind].max() for kind in of_groups])
     verdicts = np.where(ranking.values > threshold, "keep", "drop").astype(object)
-    verdicts[-probes:] = "probe"
+    verdicts[real:] = "probe"
     added, best = "One column of normal random numbers was", "the random column"
     if probes > 1:
         added, best = f"{probes:,} columns of normal random numbers were", "the best random column"
+    if len(widened.x) > real + probes:
+        added, best = (
+            f"For columns that are constant within groups, and for the others, {added.lower()}",
+            f"{best} of its kind",
+        )
     method = (
         f"{added} added to the table, and the model was refitted. Columns are ranked by {ranking.method} "
         f"importance ({ranking.meaning}, on {ranking.basis}), and those that do not beat {best} are dropped. "
@@ -244,8 +250,11 @@ def _kept_in_folds(screen: Callable[[Dataset], Screening], resampling: Resamplin
     kept = []
     with task("Selecting within folds", len(resampling)) as advance:
         for fold in range(len(resampling)):
-            with muted():
-                kept.append(_remaining(screen(resampling.parts(fold)[0]).table, resampling.data.schema))
+            try:
+                with muted():
+                    kept.append(_remaining(screen(resampling.parts(fold)[0]).table, resampling.data.schema))
+            except UserError:  # too few rows or moments to select on
+                kept.append(every_column(resampling.data))
             advance(1)
     return kept
 

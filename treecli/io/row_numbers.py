@@ -16,6 +16,7 @@ HEAD_ROWS = 1 << 14
 MOST_BLANKS = 0.1  # as a share of the rows
 MOST_COPIES = 5  # of the average row
 LONGEST_SHORT_CYCLE, DAYS_IN_YEAR = 60, (365, 366)
+LARGEST_SETTING = 200  # an experiment may try each age or temperature once, in any order
 EXPECTED_TIES = 7  # measurements that should tie so often all differ less than once in 1,000 tables
 
 
@@ -44,7 +45,9 @@ def _could_number_rows(cells: Numbers) -> bool:
         return False
     is_dense = span == count or count**2 / (2 * span) > EXPECTED_TIES
     is_calendar = (distinct[0] >= YEARS[0] and distinct[-1] <= YEARS[1]) or is_date_stamp(distinct)
-    return bool(is_named or (is_dense and not is_calendar))
+    is_in_order = (np.diff(values) >= 0).all() or (np.diff(values) <= 0).all()
+    is_setting = distinct[0] > 1 and distinct[-1] < LARGEST_SETTING and not is_in_order
+    return bool(is_named or (is_dense and not is_calendar and not is_setting))
 
 
 def _repeats_only_in_copies(values: Floats, others: list[Numbers], y: Floats) -> bool:

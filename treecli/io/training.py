@@ -207,7 +207,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     data = Dataset(schema, x, y, **extras)
     describe(data, reader)
     if recur:
-        role = ", and it is a feature" if named["group"] in schema.names else ""
+        role = f", and {named['group']!r} is a feature" if named["group"] in schema.names else ""
         note(
             f"The groups of {named['group']!r} recur through time, so {named['time']!r} alone decides the splits{role}."
         )

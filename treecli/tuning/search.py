@@ -37,7 +37,7 @@ from treecli.tuning.trials import plan_scoring, run_batch, with_trial_values
 from treecli.validation.comparison import loss_difference
 from treecli.validation.cross_predict import FoldJob, fit_fold
 from treecli.validation.fitting import SearchTest, check_scoring, finish_model, fit_whole, plan_training
-from treecli.validation.resampling import Resampling, search_split
+from treecli.validation.resampling import Resampling, require_spare_fold, search_split
 
 SAVING_SHARE, MOST_SAVING_SECONDS = 0.1, 2.0  # of a time limit, for starting up and writing files
 FEWEST_ROWS_TO_COMPARE = 40
@@ -68,6 +68,8 @@ class Search:
         check_scoring(table, config)
         self.table, self.config, self.training = table, config, plan_training(table, config, valid)
         data = self.training.data
+        if self.training.valid is None:
+            require_spare_fold(data, "To measure its winner, tune")
         every_row = Split(np.arange(len(data)), np.arange(0))  # validation rows make test rows needless
         self.split = search_split(data, config.seed) if self.training.valid is None else every_row
         rows = data.take(self.split.train)

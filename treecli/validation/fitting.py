@@ -18,7 +18,7 @@ from treecli.runtime.naming import option
 from treecli.runtime.progress import note
 from treecli.validation.calibration import calibrate_intervals, choose_cutoff, with_own_cutoffs
 from treecli.validation.cross_predict import calibration_folds, complete
-from treecli.validation.resampling import split_holdout
+from treecli.validation.resampling import require_spare_fold, split_holdout
 
 
 class SearchTest(NamedTuple):
@@ -35,6 +35,8 @@ def check_scoring(data: Dataset, config: Config) -> None:
 
 
 def plan_training(table: Dataset, config: Config, valid: Dataset | None) -> Training:
+    if config.data.holdout:
+        require_spare_fold(table, option("holdout"))
     train, holdout = split_holdout(table, config)
     return Training(train, config.seed, holdout if valid is None else valid, may_stop_on_valid=True)
 
@@ -52,6 +54,7 @@ def _one_a_part(parts: list[Predictions]) -> list[Predictions]:
 def _say_what_measures(parts: list[Predictions], training: Training) -> None:
     """Unless it is all the training rows, or the user's own validation rows."""
     data = training.data
+    is_forward = data.time is not None and data.fold is None
     if not parts:
         note(
             "No rows were held out, so the training error is all there is, and it is optimistic. For an honest one, "
@@ -60,10 +63,8 @@ def _say_what_measures(parts: list[Predictions], training: Training) -> None:
     for part in parts:
         rows = len(np.unique(part.positions))
         if part.basis == "holdout":
-            note(
-                f"The valid error is that of {'the latest ' * (data.time is not None)}{counted(rows, 'held-out row')}."
-            )
-        elif part.basis != "valid" and data.time is not None:
+            note(f"The valid error is that of {'the latest ' * is_forward}{counted(rows, 'held-out row')}.")
+        elif part.basis != "valid" and is_forward:
             note(f"The {part.part} error is that of the latest {counted(rows, 'row')}, predicted from earlier ones.")
         elif part.basis != "valid" and rows < len(data):
             note(f"The {part.part} error is that of {rows:,} of the rows, predicted from others.")

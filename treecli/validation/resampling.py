@@ -12,6 +12,7 @@ from treecli.data.splits import (
     Split,
     folds_needed,
     given_folds,
+    inner_splits,
     make_folds,
     make_holdout,
     most_folds,
@@ -122,9 +123,20 @@ def refit_folds(data: Dataset, config: Config, count: int | None = None, repeat:
             )
     if config.cv.fold_column is None:  # a number of folds has been asked for in its place
         data = replace(data, fold=None)
-    count = min(count or config.cv.folds, max(most_folds(data), 2))
+    if count and given_folds(data) > count:
+        return Resampling.of(data, inner_splits(data, count, derive_seed(config.seed, repeat)))
+    count = min(count or config.cv.folds, max(most_folds(data), 2 if data.time is None else 1))
     splits = make_folds(data, count, derive_seed(config.seed, repeat))
     return Resampling.of(data, [split for split in splits if len(split.test)])
+
+
+def require_spare_fold(data: Dataset, taker: str) -> None:
+    """Rows that are set aside are whole folds of the user's, and two must be left."""
+    if given_folds(data) == 2:
+        raise UserError(
+            f"{taker} sets whole folds aside, and {option('fold_column')} makes only two. "
+            f"Give three or more, or other rows as {option('valid')}."
+        )
 
 
 def split_holdout(data: Dataset, config: Config) -> tuple[Dataset, Dataset | None]:

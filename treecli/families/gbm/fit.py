@@ -31,6 +31,7 @@ ROUNDS_WITHOUT_HELD_OUT = 100  # where no row can be held out
 MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
 # Bags learn from each other's held-out rows, so luck among a few rows or groups sways all their choices alike.
 FEWEST_UNITS = 50  # held out; with fewer, refits measure the model
+TOTAL_TOLERANCE = 0.05
 LEAST_SHARE_SEEN = 0.7  # by a bag; with less, bags only say how far to boost all the rows
 
 
@@ -251,6 +252,11 @@ def _shortfall(predictions: Predictions) -> float:
     return ratio if 0 < ratio < np.inf else 1.0
 
 
+def _warn_of_total(fitted: Predictions) -> None:
+    if abs((share := 1 / _shortfall(fitted)) - 1) > TOTAL_TOLERANCE:
+        warn(f"The plain algorithm predicts {share:.0%} of the training rows' total. Without `trees`, totals balance.")
+
+
 def _balanced(fit: Fit, data: Dataset) -> Fit:
     """Scaled to predict the training rows' total. Under a log link, trees lower the many small targets sooner than
     they raise the few large ones, and early stopping leaves the total short."""
@@ -274,8 +280,11 @@ def fit(training: Training, parameters: Gbm) -> Fit:
     fit_booster = fit_linear if parameters.booster == "linear" else _fit_trees
     objective = make_objective(data, parameters)
     result = fit_booster(training._replace(data=data), objective, parameters)
-    if objective.loss.link == "log" and parameters.trees is None and parameters.booster != "linear":
-        result = _balanced(result, training.data)
+    if objective.loss.link == "log" and parameters.booster != "linear":
+        if parameters.trees is None:
+            result = _balanced(result, training.data)
+        elif result.fitted is not None:
+            _warn_of_total(Predictions("train", training.data, result.fitted))
     if result.held_out:  # errors are measured by the user's own weights
         result = dataclasses.replace(result, held_out=dataclasses.replace(result.held_out, table=training.data))
     if parameters.class_weight and training.measures_itself:

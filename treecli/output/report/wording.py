@@ -175,9 +175,10 @@ def _on_classes(findings: Findings, grade: Grade) -> tuple[list[str], list[Tile]
     sentences = [judgement]
     if "cost" in scores:
         cost, least = readable_number(scores["cost"], 3), readable_number(baseline["cost"], 3)
-        sentences.append(
+        sentences.insert(
+            0,
             f"It answers {name} from a probability of {percent(scores['cutoff'])} up, to keep the cost of mistakes "
-            f"low rather than their number: {cost} a row, against {least} for the cheapest fixed answer."
+            f"low rather than their number: {cost} a row, against {least} for the cheapest fixed answer.",
         )
         tile = Tile(cost, "cost a row", f"against {least} for a simple guess")
     elif _bears_out(findings, "accuracy", grade):
