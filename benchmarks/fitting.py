@@ -42,12 +42,14 @@ def cart(shape: Shape, cp: float = 0.0001) -> Race:
     return Race("cart", shape, {"cp": cp, "xval": 10}, ("rpart",))
 
 
-def ebm(shape: Shape, bags: int = 14) -> Race:
-    return Race("ebm", shape, {"interactions": 3 * (shape.classes < 3), "bags": bags}, ("interpret",))
+def ebm(shape: Shape, bags: int = 14, **extra: int) -> Race:
+    return Race("ebm", shape, {"interactions": 3 * (shape.classes < 3), "bags": bags, **extra}, ("interpret",))
 
 
-def bart(shape: Shape, sweeps: int = 1000) -> Race:
-    return Race("bart", shape, {"trees": 200, "chains": 2, "burn": sweeps // 2, "draws": sweeps // 2}, ("dbarts",))
+def bart(shape: Shape, sweeps: int = 1000, **extra: int) -> Race:
+    return Race(
+        "bart", shape, {"trees": 200, "chains": 2, "burn": sweeps // 2, "draws": sweeps // 2, **extra}, ("dbarts",)
+    )
 
 
 TARGETS = [
@@ -76,9 +78,9 @@ SHAPES = [
     forest(WIDE, 4, FORESTS[:2]),
     forest(Shape(1_000_000, 10), 4, FORESTS[:2]),
     *(cart(shape, 0.001) for shape in [*VARIED, MANY_CLASSES, Shape(1000, 2000), Shape(500_000, 10)]),
-    *(ebm(shape._replace(rows=min(shape.rows, 10_000)), bags=2) for shape in [*VARIED, Shape(1000, 200)]),
-    ebm(Shape(2000, 10, 26), bags=2),
-    *(bart(shape, 100) for shape in [*VARIED, WIDE] if shape.kind != "missing"),  # dbarts drops such rows
+    *(ebm(shape._replace(rows=min(shape.rows, 10_000)), bags=2, xval=0) for shape in [*VARIED, Shape(1000, 200)]),
+    ebm(Shape(2000, 10, 26), bags=2, xval=0),
+    *(bart(shape, 100, xval=0) for shape in [*VARIED, WIDE] if shape.kind != "missing"),  # dbarts drops such rows
 ]
 
 

@@ -96,7 +96,9 @@ def run_case(case: Case, **settings: Any) -> dict[str, Any]:
     train, new = make_tables(case)
     roles = {"grouped": {"group": "tie"}, "time": {"time": "tie"}}.get(case.layout, {})
     with muted():
-        model = treecli.fit(train, "y", model=case.family, drop=["best"], seed=case.seed, threads=1, **roles, **settings)
+        model = treecli.fit(
+            train, "y", model=case.family, drop=["best"], seed=case.seed, threads=1, **roles, **settings
+        )
         held_out = _held_out(model, train)
         figures = _figures(model, held_out, new)
         ratio = _beside_best(held_out, train, model) / _beside_best(model.predict_labelled(new), new, model)

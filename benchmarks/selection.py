@@ -1,6 +1,6 @@
 """How often variable selection keeps noise and loses a weak signal, on tables whose truth is known.
 
-python benchmarks/selection.py                      # 40 tables of each kind, with a small explicit gbm
+python benchmarks/selection.py                      # 20 tables of each kind, with a small explicit gbm
 python benchmarks/selection.py --tables 5 --defaults
 python benchmarks/selection.py --data churn.csv --target Churn
 """
@@ -88,7 +88,7 @@ def cost_on_file(path: str, target: str, rules: list[str], recipe: dict[str, Any
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tables", type=int, default=40)
+    parser.add_argument("--tables", type=int, default=20)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--rules", nargs="+", choices=RULES, default=["default", "classic"])
     parser.add_argument("--defaults", action="store_true", help=f"fit gbm at its defaults, not {SMALL_RECIPE}")

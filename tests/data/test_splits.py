@@ -64,7 +64,9 @@ def test_a_fold_column_gives_the_errors_of_separate_fits():
     ]
     rmses = [scores.value[0] for scores in expected]
     assert result.folds.rmse.tolist() == pytest.approx(rmses)
-    assert result.summary.iloc[0, 2:].tolist() == pytest.approx([np.mean(np.square(rmses)) ** 0.5, np.std(rmses, ddof=1)])
+    assert result.summary.iloc[0, 2:].tolist() == pytest.approx(
+        [np.mean(np.square(rmses)) ** 0.5, np.std(rmses, ddof=1)]
+    )
 
 
 @pytest.mark.parametrize(

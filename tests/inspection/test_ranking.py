@@ -129,7 +129,9 @@ def test_versus(cli, overfitted):
     assert list(table) == ["feature", "importance_run", "std_run", "importance_line", "std_line"]
     assert values(table, "importance_line")["flag"] == cli("importance", "line", "test.csv").table["importance"][0]
     assert np.isnan(values(table, "importance_line")["noise"])
-    np.testing.assert_allclose(cli("importance", "run", "--versus", "line", "--method", "own").table.iloc[:, 1:].sum(), 1)
+    np.testing.assert_allclose(
+        cli("importance", "run", "--versus", "line", "--method", "own").table.iloc[:, 1:].sum(), 1
+    )
     cli("fit", "train.csv", "-t", "noise", "-m", "linear", "-o", "other")
     assert "cannot be compared" in cli("importance", "run", "--versus", "other", status=2).err
 
@@ -158,8 +160,6 @@ def test_a_changed_training_file_is_refused(cli, overfitted):
     assert len(cli("importance", "run").table) == 2
 
 
-
-
 @pytest.mark.parametrize("family", ["bagging", "gbm", "adaboost"])
 def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, family):
     weak_table().to_csv("train.csv", index=False)
@@ -169,8 +169,6 @@ def test_by_default_a_weak_flag_outranks_noise_that_the_model_splits_on(cli, fam
     assert values(table, own["method"][0]).to_dict() == values(own).to_dict()
     Path("train.csv").unlink()
     assert cli("importance", "run").table["importance"].equals(own["importance"])
-
-
 
 
 @pytest.mark.parametrize(("method", "idle"), [("own", "folds"), ("shap", "repeats"), ("drop", "repeats")])

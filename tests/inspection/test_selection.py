@@ -131,8 +131,6 @@ def test_noise_with_many_levels_is_dropped_and_does_not_hide_a_weak_column():
     assert "screened again" in selection.screening.method
 
 
-
-
 def test_copies_keep_the_pattern_of_groups():
     group = np.random.default_rng(0).integers(0, 30, 300)
     frame = mixed_table(300).assign(group=group, of_group=np.sqrt(group))
@@ -144,8 +142,6 @@ def test_copies_keep_the_pattern_of_groups():
     assert (copy != np.sqrt(group)).mean() > 0.8
 
 
-
-
 def test_columns_of_groups_must_beat_probes_of_groups():
     random, group = np.random.default_rng(0), np.arange(400) // 10
     frame = pd.DataFrame(random.normal(size=(40, 6))[group], columns=[*"abcdey"]).assign(x=random.normal(size=400))
@@ -153,8 +149,6 @@ def test_columns_of_groups_must_beat_probes_of_groups():
     table = treecli.select(treecli.fit(frame, "y", group="group", **SMALL), frame, probes=10).table
     assert (table["verdict"] == "probe").sum() == 20 and table["threshold"].nunique() == 2
     assert "x" in (kept := set(table["feature"][table["verdict"] == "keep"])) and len(kept) <= 2
-
-
 
 
 def test_many_given_folds_are_merged_for_screening():

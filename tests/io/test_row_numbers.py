@@ -69,8 +69,6 @@ def test_copies_may_repeat_their_numbers_or_have_new_ones(taken):
         assert data.schema.names == ["x"] and len(set(data.group)) == len(set(taken))
 
 
-
-
 def test_the_settings_of_an_experiment_stay():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"heat": random.permutation(60) + 20, "x": random.random(60), "y": random.random(60)})

@@ -48,7 +48,8 @@ def test_a_field_without_a_key_fails_at_once():
         records.stored("careless", "size")(dataclass(type("Careless", (), {"__annotations__": {"count": int}})))
 
 
-ADDED_KEYS = {"of_related_rows": False, 
+ADDED_KEYS = {
+    "of_related_rows": False,
     "doubles": None,
     "latest": None,
     "groups_recur": False,

@@ -53,7 +53,9 @@ def test_stopping_on_noise_earns_no_credit(family, settings):
 def test_every_family_heeds_the_fold_column(family):
     frame = noise(60, 0).loc[np.arange(300) // 5].reset_index(drop=True)
     frame += np.random.default_rng(1).normal(0, 1e-3, frame.shape)  # near twins, which only the folds tie together
-    model = treecli.fit(frame.assign(part=frame.index // 60), "y", model=family, fold_column="part", **SMALL.get(family, {}))
+    model = treecli.fit(
+        frame.assign(part=frame.index // 60), "y", model=family, fold_column="part", **SMALL.get(family, {})
+    )
     assert model.assessments[0].rows == 300
     assert first_error(model)["r2"] < 0.1
 
@@ -96,7 +98,9 @@ def test_a_fit_with_no_held_out_rows_says_how_to_get_some(cli):
 
 def test_no_row_chooses_the_cutoff_that_scores_it():
     tables = [noise(80, seed) for seed in range(40)]
-    costs = [first_error(treecli.fit(t.assign(y=t.y > 0), "y", model="linear", costs={"True": 1}))["cost"] for t in tables]
+    costs = [
+        first_error(treecli.fit(t.assign(y=t.y > 0), "y", model="linear", costs={"True": 1}))["cost"] for t in tables
+    ]
     assert np.mean(costs) > 0.47  # a cutoff chosen by the rows themselves shows 0.42
 
 
@@ -117,8 +121,6 @@ def test_bart_takes_intervals_from_held_out_groups():
     assert frame.y[600:].between(by_posterior.lower, by_posterior.upper).mean() < 0.8
 
 
-
-
 def test_no_fold_chooses_the_subtree_that_scores_it():
     by_others, by_all = [], []
     for seed in range(10):
@@ -129,8 +131,6 @@ def test_no_fold_chooses_the_subtree_that_scores_it():
         by_others.append(1 - first_error(model)["r2"])
         by_all.append(treecli.show(model, "cp")["xerror"].min())
     assert np.mean(by_others) > 1.005 * np.mean(by_all)
-
-
 
 
 def test_two_given_folds_cannot_spare_one():

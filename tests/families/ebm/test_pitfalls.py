@@ -124,7 +124,9 @@ def test_with_time_the_latest_rows_are_learnt_from_too():
     frame = pd.DataFrame({"day": np.arange(700), "x": random.normal(size=700), "shop": ["old"] * 620 + ["new"] * 80})
     frame["y"] = 3 * frame["x"] + 2 * (frame["shop"] == "new") + random.normal(0, 0.1, 700)
     model = ebm(frame, time="day")
-    assert model.assessments[0].rows == 350 and held_out(model, "rmse") > 2 * (10 / 350) ** 0.5  # ten rows of a shop unseen
+    assert (
+        model.assessments[0].rows == 350 and held_out(model, "rmse") > 2 * (10 / 350) ** 0.5
+    )  # ten rows of a shop unseen
     assert model.assessments[-1].metrics["rmse"] < 0.6
     assert model.predictor.terms[0].spread.any()
 

@@ -297,3 +297,10 @@ def test_weights_leave_importances_in_units_of_the_mean_weight():
     frame = weighted_noise().assign(y=lambda rows: np.sign(rows.x) + 0.5)
     model = treecli.fit(frame, "y", model="forest", weight="w", features=["x"], task="regression")
     assert model.predictor.importances()["impurity"][0] == pytest.approx(600, rel=0.05)
+
+
+def test_a_wide_table_of_dummies_does_not_end_trees_early():
+    random = np.random.default_rng(0)
+    x = random.random(1000)
+    frame = pd.get_dummies(random.integers(0, 40, 1000), prefix="is", dtype=int).assign(x=x, y=x > 0.5)
+    assert treecli.fit(frame, "y", model="forest", trees=50, mtry=2).assessments[0].metrics["logloss"] < 0.25

@@ -30,8 +30,6 @@ def test_a_fit_that_ends_at_its_cap_says_so(family, caplog):
     assert "still improving when it reached its limit of 30 rounds" in caplog.text
 
 
-
-
 def test_the_plain_algorithm_says_when_its_total_is_short(caplog):
     train = claims(4000, 0)
     share = treecli.fit(train, "y", loss="tweedie", trees=100).predict(train)["prediction"].sum() / train["y"].sum()

@@ -257,6 +257,9 @@ def _try_columns(
     return BestSplit(score, columns[lane], int(search.limits[cut, lane]), missing_right)
 
 
+FEW_COLUMNS = 20
+
+
 @inline
 def find_split(
     codes: np.ndarray,
@@ -267,11 +270,13 @@ def find_split(
     random: Words,
     is_root: bool,
 ) -> BestSplit:
-    """The best split on `mtry` random columns; `gain` is its score. If they allow none, only a root draws more:
-    ending there, as randomForest does, is what keeps trees on a few discrete columns from fitting every cell."""
+    """The best split on `mtry` random columns; `gain` is its score.
+
+    If they allow none, the node ends there, as in randomForest: that keeps trees on a few discrete columns from
+    fitting every cell. A root draws more, and so does any node of a wide table, whose dummies are mostly constant."""
     columns, best = search.columns, BestSplit(-np.inf, 0, 0, False)
-    drawn, wanted = 0, min(limits.mtry, len(columns))
-    while drawn < len(columns) and (drawn < wanted or (is_root and best.gain == -np.inf)):
+    drawn, wanted, redraws = 0, min(limits.mtry, len(columns)), is_root or len(columns) > FEW_COLUMNS
+    while drawn < len(columns) and (drawn < wanted or (redraws and best.gain == -np.inf)):
         if drawn == wanted:
             wanted = min(wanted + limits.mtry, len(columns))
         stop = min(drawn + WIDTH, wanted)
