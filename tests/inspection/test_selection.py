@@ -8,8 +8,8 @@ import pytest
 
 import treecli
 from tests.support import DATASETS, bundled, encoded, mixed_table
-from treecli.inspection.decoys import with_copies
 from treecli.config.resolve import resolve_config
+from treecli.inspection.decoys import with_copies
 from treecli.validation.resampling import refit_folds
 
 SMALL = {"trees": 40, "max_depth": 3}
