@@ -132,12 +132,13 @@ def test_max_leaves_makes_the_best_splits_first():
         assert limited.gains.sum() == pytest.approx(total)
 
 
-def test_only_the_root_draws_again_past_idle_columns():
+@pytest.mark.parametrize(("idle", "least", "most"), [(19, 3, 10), (20, 339, 340)])
+def test_past_idle_columns_only_a_root_or_a_wide_table_draws_again(idle, least, most):
     random = np.random.default_rng(3)
-    x = np.hstack([random.random((200, 1)), np.eye(200)[:, :30]])
+    x = np.hstack([random.random((200, 1)), np.eye(200)[:, :idle]])
     data = encoded(pd.DataFrame(x).add_prefix("x").assign(y=random.normal(size=200)), "y")
     in_bag = np.arange(200) >= 30  # where only the first column varies
-    assert 3 <= len(grow(data, TreeLimits(1, 2, 1, 999, 0), in_bag).ensemble.nodes) < 10
+    assert least <= len(grow(data, TreeLimits(1, 2, 1, 999, 0), in_bag).ensemble.nodes) < most
     assert predict(grow(data, TreeLimits(31, 2, 1, 999, 0)).ensemble, data.x)[:, 0] == pytest.approx(data.y)
 
 
