@@ -63,6 +63,11 @@ def given_folds(data: Dataset) -> int:
     return 0 if data.fold is None or (count := len(np.unique(data.fold))) < 2 else count
 
 
+def suits_bags(data: Dataset) -> bool:
+    """Whether rows out of bag can measure a model. Bags heed groups, but neither time nor the user's folds."""
+    return data.time is None and not given_folds(data)
+
+
 def _folds_as_groups(data: Dataset) -> Dataset:
     """The user's folds may keep related rows together, so no other split cuts one."""
     return replace(data, group=data.fold, time=None, fold=None) if given_folds(data) else data
@@ -116,9 +121,9 @@ def require_room_for_folds(data: Dataset, count: int) -> None:
 
 def make_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     """`count` folds; or those of the fold column, if the data has one."""
-    if given_folds(data):
+    if given := given_folds(data):
         assert data.fold is not None
-        require_room_for_folds(data, given_folds(data))
+        require_room_for_folds(data, given)
         return [_split(data.fold != name, data.fold == name) for name in np.unique(data.fold)]
     if count > most_folds(data):
         what = "moments" if data.time is not None else "groups" if data.group is not None else "rows"

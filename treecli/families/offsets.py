@@ -7,7 +7,7 @@ from treecli.data.dataset import Dataset
 from treecli.model.links import apply_link
 from treecli.model.losses import starting_score
 from treecli.model.metrics import deviance
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, effective_rows
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 
@@ -31,7 +31,7 @@ def _is_proportional(loss: Loss, y: Floats, weight: Floats, offset: Floats) -> b
     logs = np.log(offset)
     proportional, dispersion = _null_fit(loss, y, weight, logs)
     as_given, unrelated, as_square = (_null_fit(loss, y, weight, each)[0] for each in (offset, 0 * logs, 2 * logs))
-    rows = weight.sum() ** 2 / (weight * weight).sum()
+    rows = effective_rows(weight)
     return proportional < min(unrelated, as_square, as_given - CLEAR_LEAD * dispersion / rows)
 
 

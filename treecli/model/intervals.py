@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Floats, Ints, effective_rows
 from treecli.runtime.records import require, require_finite, stored
 
 PROBABILITIES = (1 - np.cos(np.linspace(0, np.pi, 129))) / 2  # dense in the tails, where the limits are
@@ -45,9 +45,8 @@ class Residuals:
         require_finite(self.quantiles, (len(self.centres), len(PROBABILITIES)), "the residuals")
 
 
-def _effective_rows(weight: Floats, design_effect: float) -> float:
-    shares = weight / weight.sum()
-    return max(float(1 / (shares**2).sum()) / design_effect, 1.0)
+def _independent_rows(weight: Floats, design_effect: float) -> float:
+    return max(effective_rows(weight) / design_effect, 1.0)
 
 
 def _quantiles(values: Floats, weight: Floats, rows: float) -> Floats:
@@ -71,7 +70,7 @@ def _biases(misses: Floats, weight: Floats, starts: Ints, design_effect: float) 
     """Each band's mean miss, less two standard errors, so that chance moves no interval."""
     means, sizes = _band_means(misses, weight, starts), np.diff(starts, append=len(misses))
     deviations = np.sqrt(np.pi / 2) * _band_means(np.abs(misses - means.repeat(sizes)), weight, starts)
-    rows = np.array([_effective_rows(band, design_effect) for band in np.split(weight, starts[1:])])
+    rows = np.array([_independent_rows(band, design_effect) for band in np.split(weight, starts[1:])])
     return np.sign(means) * np.maximum(np.abs(means) - 2 * deviations / np.sqrt(rows), 0)
 
 
@@ -79,7 +78,7 @@ def tabulate_residuals(y: Floats, predicted: Floats, weight: Floats, design_effe
     """Each band of predictions has a bias and a width of its own, and borrows its neighbours' rows for the shape.
     Related rows have a `design_effect`: so many of them count as one."""
     are_related, design_effect = design_effect is not None, design_effect or 1.0
-    rows = _effective_rows(weight, design_effect)
+    rows = _independent_rows(weight, design_effect)
     order = np.argsort(predicted, kind="stable")
     predicted, misses, weight = predicted[order], (y - predicted)[order], weight[order]
     starts = _band_starts(predicted, rows)
@@ -93,6 +92,6 @@ def tabulate_residuals(y: Floats, predicted: Floats, weight: Floats, design_effe
         size = min(max(stop - start, ROWS_FOR_A_SHAPE), len(y))
         first = np.clip((start + stop - size) // 2, 0, len(y) - size)
         near = slice(first, first + size)
-        shapes.append(_quantiles(standardised[near], weight[near], _effective_rows(weight[near], design_effect)))
+        shapes.append(_quantiles(standardised[near], weight[near], _independent_rows(weight[near], design_effect)))
     quantiles = biases[:, None] + widths[:, None] * np.array(shapes)
     return Residuals(centres, quantiles, rows, bool(y.min() >= 0), are_related)

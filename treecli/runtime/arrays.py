@@ -41,3 +41,9 @@ def with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
 def unit_of(values: Floats) -> float:
     """Dividing by this brings the values to about 1. It is a power of two, so no rounding changes."""
     return math.ldexp(0.5, math.frexp(np.abs(values).max())[1])
+
+
+def effective_rows(weight: Floats) -> float:
+    """Kish's: how many rows of equal weight would tell as much."""
+    shares = weight / weight.sum()
+    return float(1 / (shares**2).sum())

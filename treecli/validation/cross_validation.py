@@ -9,6 +9,7 @@ import pandas as pd
 
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
+from treecli.data.splits import suits_bags
 from treecli.families.base import Training, can_take
 from treecli.model.assessment import assess, error_costs
 from treecli.model.curves import Curves, mean_curves
@@ -131,7 +132,7 @@ class CrossValidation:
         """The RMSE or log loss out of bag of each family that has one. It takes one more fit, to all the rows."""
         found = {}
         for (name, data), config in zip(self.tables.items(), self.configs, strict=True):
-            is_bagged = config.model.has_out_of_bag and data.time is None
+            is_bagged = config.model.has_out_of_bag and suits_bags(data)
             if is_bagged and (held_out := refit(config, Training(data, config.seed)).held_out):
                 found[name] = self.task.curve_metric.compute(*held_out.arrays)
         return found

@@ -11,7 +11,7 @@ from treecli.config.families.forest import Forest
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.data.splits import given_folds, measuring_splits
+from treecli.data.splits import measuring_splits, suits_bags
 from treecli.families.base import Fit, Refits, Training, warn_of_shift
 from treecli.families.forest.bags import Bags, Sampling, Thinning, plan_thinning, tree_seeds
 from treecli.families.forest.grower import Grower, Prepared, Trees, prepare
@@ -119,9 +119,7 @@ def _sampled_curves(predictor: BaggedPredictor, training: Training) -> Curves:
 def _measure(predictor: BaggedPredictor, left_out: Bytes, training: Training) -> Fit:
     """The most honest error that the training rows can give."""
     data, seed = training.data, training.seed
-    # In time order, rows out of bag lie among and before those in it, which flatters a model meant for later rows.
-    # The user's folds may keep related rows together, which bags do not.
-    may_use_bags = data.time is None and not given_folds(data)
+    may_use_bags = suits_bags(data)
     splits = []
     if not may_use_bags and training.valid is None:
         splits = measuring_splits(data, FOLDS, derive_seed(seed, "xval"))

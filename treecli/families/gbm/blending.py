@@ -1,6 +1,6 @@
 """Weighing kinds of tree by how well their blend predicts held-out rows."""
 
-from functools import cache
+from functools import cache, cached_property
 from itertools import permutations
 
 import numpy as np
@@ -21,10 +21,14 @@ class Blending:
     """Parts of the held-out rows, and what each kind's `trees[kind][part]` add to their scores."""
 
     def __init__(self, parts: list[Dataset], trees: list[list[Ensemble]], objective: Objective) -> None:
-        self.objective, self.kinds = objective, len(trees)
+        self.parts, self.trees, self.objective, self.kinds = parts, trees, objective, len(trees)
         self.rows = [objective.rows(part) for part in parts]
-        self.steps = [[predict(kind[at], part.x).T for kind in trees] for at, part in enumerate(parts)]
         self._known_losses = cache(self._losses)
+
+    @cached_property
+    def steps(self) -> list[list[Floats]]:
+        """[part][kind]. The weight of a lone kind needs none."""
+        return [[predict(kind[at], part.x).T for kind in self.trees] for at, part in enumerate(self.parts)]
 
     def _scores(self, part: int, weights: Floats) -> Floats:
         steps = sum(weight * step for weight, step in zip(weights, self.steps[part], strict=True))

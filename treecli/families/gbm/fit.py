@@ -187,7 +187,7 @@ def _fit_against_valid(training: Training, objective: Objective, kinds: list[Gbm
     bags = [Bag(split.train, (training.valid,), derive_seed(seed, index)) for index, split in enumerate(splits)]
     bags = bags or [Bag(None, (training.valid,), seed)]
     blend = [_boost(data, bags, objective, kind, is_strict=True) for kind in kinds]
-    blend = _weighed(blend, _blending(blend, bags, objective)) if len(blend) > 1 else blend
+    blend = _weighed(blend, _blending(blend, bags, objective))
     if splits and _miss_rows(splits, data):
         blend = _repeat_on_all_rows(blend, training, objective)
     return _finish(blend, training, objective)
