@@ -18,9 +18,9 @@ LEAST_CLUSTER_SIZE = 1.1  # of the average row's; a few copies leave a table as 
 
 def _design_effect(source: Predictions) -> float | None:
     """How many of these residuals tell as much as one independent one (Kish). None if the rows are independent."""
-    data, (y, predicted, weight) = source.data, source.arrays
-    if data.group is None and data.time is None and data.fold is None:
+    if source.table.group is None and source.table.time is None and source.table.fold is None:
         return None
+    data, (y, predicted, weight) = source.data, source.arrays
     cluster = blocks(data, len(data) if data.time is None else TIME_BLOCKS)
     if data.fold is None and np.bincount(cluster)[cluster].mean() < LEAST_CLUSTER_SIZE:
         return None

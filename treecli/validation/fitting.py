@@ -61,7 +61,7 @@ def _say_what_measures(parts: list[Predictions], training: Training) -> None:
             f"add {option('holdout', 0.2)} or {option('calibrate', True)}."
         )
     for part in parts:
-        rows = len(np.unique(part.positions))
+        rows = int(np.count_nonzero(np.bincount(part.positions)))
         if part.basis == "holdout":
             note(f"The valid error is that of {'the latest ' * is_forward}{counted(rows, 'held-out row')}.")
         elif part.basis != "valid" and is_forward:
