@@ -1,7 +1,5 @@
 """The model file's tags and keys."""
 
-import json
-import zipfile
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 import treecli
 from tests.model.test_edited_models import repack, unpack
 from tests.support import FIXTURES
-from treecli.model.storage import MANIFEST, read_archive, write_archive
+from treecli.model.storage import read_archive, write_archive
 from treecli.runtime import records
 from treecli.runtime.arrays import Floats
 
@@ -53,6 +51,9 @@ ADDED_KEYS = {
     "doubles": None,
     "latest": None,
     "groups_recur": False,
+    "has_words": False,
+    "timeline": None,
+    "derived": None,
 }  # since format 1, with the defaults that its models get
 
 
@@ -81,12 +82,4 @@ def test_a_tag_cannot_choose_a_class_that_does_not_belong(tmp_path):
     manifest["model"]["sketch"] = manifest["model"]["schema"]["target"]
     repack(tmp_path / "model", manifest, arrays)
     with pytest.raises(treecli.UserError, match="tags are inconsistent"):
-        treecli.load(tmp_path / "model")
-
-
-def test_derived_features_of_a_later_release_are_not_passed_over(tmp_path):
-    with zipfile.ZipFile(MODELS / "format-2/linear-numbers.treecli") as archive:
-        manifest = json.loads(archive.read(MANIFEST))
-    repack(tmp_path / "model", manifest | {"features": [{"tag": "calendar"}]}, {})
-    with pytest.raises(treecli.UserError, match="Upgrade"):
         treecli.load(tmp_path / "model")

@@ -35,7 +35,7 @@ def _pieces(batches: Iterator[Batch], schema: Schema, row: int | None) -> Iterat
     """Stretches of rows small enough to explain at once, with their positions; or only the wanted row."""
     width = len(schema.columns) * task_of(schema).outputs
     size, seen = max(min(ROWS_PER_THREAD * thread_count(), VALUES_AT_A_TIME // width), 1), 0
-    for x, offset, kept in batches:
+    for x, offset, kept, _ in batches:
         places = np.arange(x.shape[1])
         if row is None:  # a short first stretch lets `head` or a terminal have its lines soon
             stretches = np.split(places, places[size if seen else min(size, FIRST_ROWS) :: size])
@@ -58,7 +58,7 @@ def explanations(
         raise UserError(f"{option('samples')} must be from 1 to {MOST_SAMPLES:,}, not {samples}.")
     schema, predictor = run.model.schema, run.model.predictor
     batches = load_batches(data, schema, run.reading(data, reading), keep, None if row is None else row - 1)
-    for places, (x, offset, kept) in _pieces(batches, schema, row):
+    for places, (x, offset, kept, _) in _pieces(batches, schema, row):
         parts = contributions(predictor, schema, x, offset, samples)
         yield kept, Explanation(schema, parts, places, x, predictor.predict(x, offset))
 

@@ -42,7 +42,7 @@ def prune(
     folder = (
         RunFolder(named_folder(out), run.model.family, names, [data, *run.files], overwrite) if out or plot else None
     )
-    if not isinstance(tree := run.model.predictor, Prunable):
+    if not isinstance(tree := run.model.learner, Prunable):
         raise UserError(f"A {run.model.family} model cannot be pruned. Fit one with {option('model', 'cart')}.")
     cp_table = tree.cp_table()
     before, after = int(cp_table["nsplit"].iloc[-1]) + 1, leaves_wanted(cp_table, cp, leaves, rule)

@@ -64,6 +64,11 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def implied_task(self) -> TaskName | None:
         return next(iter(self.one_task_settings().values()), None)
 
+    @property
+    def fits_lines(self) -> bool:
+        """Whether the effect of a number is a straight line."""
+        return False
+
     def chosen_loss(self) -> Loss | None:
         """The loss that the user has named, with its shape."""
         return None

@@ -49,6 +49,10 @@ class DataConfig(Reading, frozen=True):
     features: Annotated[Names, about("Use only these columns.")] = ()
     drop: Annotated[Names, about("Leave these columns out.")] = ()
     categorical: Annotated[Names, about("Read these columns as categories, whatever they hold.")] = ()
+    text: Annotated[Names, about("Make features of these columns' words, whatever they hold.")] = ()
+    derive: Annotated[
+        Names, about("A new column, as NAME=EXPRESSION, from others by + - * / ( ), log, sqrt and abs; repeatable.")
+    ] = ()
     label_case: Annotated[
         Literal["merge", "keep"] | None, about("Merge labels that differ only in case, or keep them apart.")
     ] = None

@@ -9,6 +9,7 @@ import numpy as np
 
 from treecli.data.hashing import hash_values, mix_in
 from treecli.data.schema import Schema
+from treecli.data.texts import Texts
 from treecli.runtime.arrays import Floats, Ints, Words
 
 Derived = TypeVar("Derived")
@@ -29,6 +30,7 @@ class Dataset:
     group: Ints | None = None  # rows that no split may part: those of one group, and copies
     time: Floats | None = None
     fold: Ints | None = None
+    texts: Texts | None = None  # behind the cells of `x` that stand for text
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:

@@ -12,9 +12,9 @@ from treecli.config.schema import DateOrder, DecimalMark, Transform
 from treecli.data.names import LevelIndex, NameIndex
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, suggestion
-from treecli.runtime.records import stored
+from treecli.runtime.records import NOT_STORED, stored
 
-Kind = Literal["number", "category", "date", "time"]
+Kind = Literal["number", "category", "date", "time", "text"]
 LabelType = Literal["text", "whole", "number", "flag"]
 
 LABEL_DTYPES = {"text": object, "whole": np.int64, "number": np.float64}
@@ -46,11 +46,11 @@ def _parse_clock(text: str) -> float:
     return timedelta(hours=float(hours), minutes=int(minutes or 0), seconds=float(seconds or 0)) / HOUR
 
 
-@stored("column", "name kind levels whole missing unit latest")
+@stored("column", "name kind levels whole missing unit latest has_words")
 @dataclass(frozen=True)
 class Column:
     """A feature. A category is encoded as its level's position, a date (with any time of day) as days
-    since 1970, a time of day as hours; a missing value or unseen level as NaN."""
+    since 1970, a time of day as hours; a missing value, an unseen level or free text as NaN (see `data.texts`)."""
 
     name: str
     kind: Kind = "number"
@@ -59,6 +59,8 @@ class Column:
     missing: int = 0  # training rows without a value
     unit: str = ""  # what stood beside every number, such as "kg" or "%"
     latest: float | None = None  # its last training value, if it tells when a row happened
+    has_words: bool = False  # its spelling may give features: free text, or a category of many rare levels
+    is_count: bool = field(default=False, metadata=NOT_STORED)  # a feature that can only be a whole number
 
     def spell(self, value: float) -> str:
         """An encoded value as a user would write it; dates and times to the millisecond."""
@@ -133,7 +135,9 @@ class Target:
         return np.exp(np.minimum(values, LARGEST_LOG)) if self.transform == "log" else values
 
 
-@stored("schema", "columns target weight offset left_out missing decimal date_order doubles groups_recur")
+@stored(
+    "schema", "columns target weight offset left_out missing decimal date_order doubles groups_recur timeline derived"
+)
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
@@ -149,6 +153,8 @@ class Schema:
     # it knows its rows bit for bit, and its splits took no account of copies.
     doubles: tuple[str, ...] | None = field(default=None, compare=False)
     groups_recur: bool = False  # through time, so the group column has no say in the splits
+    timeline: str | None = None  # the column that the rows run along, whose trend must prove itself on later rows
+    derived: tuple[str, ...] | None = None  # the user's own columns, each as NAME=EXPRESSION
 
     @property
     def names(self) -> list[str]:

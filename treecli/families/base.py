@@ -1,7 +1,7 @@
 """What a family is: a module with `fit(training, parameters) -> Fit`. And what is checked before any is called."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,13 @@ from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.splits import Split, measuring_splits
+from treecli.families.features import choose_features
 from treecli.families.offsets import check_offset
+from treecli.features.stage import FeatureStage
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.losses import check_loss, loss_of
+from treecli.model.pipeline import after_stage
 from treecli.model.predictions import Basis, HeldOutBySubtree, Predictions
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
@@ -84,9 +87,26 @@ def check_suits(parameters: Parameters, data: Dataset) -> None:
     check_offset(loss_of(data, parameters), data)
 
 
+def on_features(training: Training, stage: FeatureStage) -> Training:
+    valid = None if training.valid is None else stage.apply(training.valid)
+    return training._replace(data=stage.apply(training.data), valid=valid)
+
+
+def on_columns(fit: Fit, stage: FeatureStage, data: Dataset) -> Fit:
+    """A fit to the stage's features of `data`, as a fit to `data`."""
+    held_out = replace(fit.held_out, table=data) if fit.held_out else None
+    return replace(fit, predictor=after_stage(stage, fit.predictor), held_out=held_out)
+
+
 def fit_family(training: Training, parameters: Parameters) -> Fit:
     check_suits(parameters, training.data)
-    return family_module(parameters.family).fit(training, parameters.spelled_out(len(training.data)))
+    data, family = training.data, family_module(parameters.family)
+    parameters = parameters.spelled_out(len(data))
+    stage = choose_features(data, parameters)
+    if stage is None:
+        return family.fit(training, parameters)
+    fit = family.fit(on_features(training, stage), parameters)
+    return on_columns(fit, stage, data)
 
 
 def monotone_directions(monotone: dict[str, int] | None, schema: Schema) -> Ints:

@@ -30,8 +30,10 @@ def xval_folds(training: Training, count: int) -> list[Split]:
 
 def single_fit(training: Training, predictor: Predictor) -> Fit:
     data, valid, task = training.data, training.valid, task_of(training.data)
-    fitted = predictor.predict(data.x)
+    fitted = predictor.predict_rows(data)
     curves = Curves.by_round("train", task, [task.curve_values(data.y, fitted, data.weight)])
     if valid is not None:
-        curves += Curves.by_round("valid", task, [task.curve_values(valid.y, predictor.predict(valid.x), valid.weight)])
+        curves += Curves.by_round(
+            "valid", task, [task.curve_values(valid.y, predictor.predict_rows(valid), valid.weight)]
+        )
     return Fit(predictor, curves, fitted)

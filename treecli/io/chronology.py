@@ -1,10 +1,10 @@
 """What a table shows of time: columns that hold dates, rows in their order, and groups that recur."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from treecli.data.dataset import Dataset
 from treecli.data.schema import Column
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.naming import option
@@ -57,21 +57,21 @@ def _is_ordered(column: Column, values: Floats) -> bool:
     return column.kind == "date" or len(np.unique(known)) >= LEAST_YEARS
 
 
-def offer_time(data: Dataset) -> None:
-    """Warn if the rows look like a series in time and are about to be split at random."""
-    if data.time is not None or data.fold is not None:
-        return
+def ordering_column(columns: Sequence[Column], x: Floats) -> str | None:
+    """If the rows look like a series in time, the column that they are in the order of."""
     ordered = [
         column
-        for column, values in zip(data.schema.columns, data.x, strict=True)
+        for column, values in zip(columns, x, strict=True)
         if column.latest is not None and _is_ordered(column, values)
     ]
-    if ordered:
-        name = min(ordered, key=lambda column: column.kind != "date").name
-        warn(
-            f"The rows are in the order of {name!r}, but are held out at random, so the error on later rows may be "
-            f"much larger. {option('time', quoted=repr(name))} measures that."
-        )
+    return min(ordered, key=lambda column: column.kind != "date").name if ordered else None
+
+
+def offer_time(name: str) -> None:
+    warn(
+        f"The rows are in the order of {name!r}, but are held out at random, so the error on later rows may be "
+        f"much larger. {option('time', quoted=repr(name))} measures that."
+    )
 
 
 def groups_recur(group: Ints, time: Floats) -> bool:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from treecli.data.names import LevelIndex
 from treecli.data.schema import Column, Schema
+from treecli.data.texts import Texts
 from treecli.io.cells import Cells, Numbers, Text, quoted
 from treecli.io.values.dates import note_date_order, read_dates, read_times
 from treecli.io.values.notation import Notation
@@ -104,6 +105,7 @@ class Encoder:
         self._unseen, self._blank = Counter[str](), Counter[str]()
         self._later = Counter[Column]()
         self._examples: dict[str, str] = {}
+        self.texts: Texts | None = None  # of the last stretch
 
     def encode(self, cells: list[Cells], rows: int) -> Floats:
         pairs = list(zip(self.columns, cells, strict=True))

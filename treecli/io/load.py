@@ -12,6 +12,7 @@ from treecli.config.schema import Config, Reading
 from treecli.data.copies import with_copies_grouped
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
+from treecli.data.texts import Texts
 from treecli.io.csv.reader import TextReader
 from treecli.io.encoding import Encoder
 from treecli.io.frames import FrameReader, ParquetReader
@@ -35,6 +36,7 @@ class Batch(NamedTuple):
     x: Floats  # [column, row]
     offset: Floats | None
     kept: pd.DataFrame  # the columns asked for, untouched; indexed like a source frame, else by position
+    texts: Texts | None = None
 
 
 def _notation(reading: Reading, schema: Schema | None) -> Notation:
@@ -114,7 +116,7 @@ def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping
     extras = companions(table, roles.special, reader.notation)
     x = encoder.encode([table.cells[position] for position in roles.features], len(y))
     encoder.report()
-    return Dataset(schema, x, y, **extras)
+    return Dataset(schema, x, y, texts=encoder.texts, **extras)
 
 
 def load_batches(
@@ -131,5 +133,5 @@ def load_batches(
         for table in reader.tables(request):
             offset = offsets(table.cells[roles.special["offset"]], reader.notation) if schema.offset else None
             x = encoder.encode([table.cells[position] for position in roles.features], len(table.rows))
-            yield Batch(x, offset, table.kept)
+            yield Batch(x, offset, table.kept, encoder.texts)
         encoder.report()

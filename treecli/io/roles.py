@@ -89,7 +89,7 @@ def training_roles(header: Header, config: Config, group_is_feature: bool = Fals
     left_out = (
         dict.fromkeys(set(range(len(header.names))) - set(listed), "`features` does not list it") if listed else {}
     )
-    apart = dict(special)
+    apart = {role: position for role, position in special.items() if role != "time"}
     if group_is_feature:
         categorical |= {apart.pop("group")}
     left_out |= {position: f"it is the {role} column" for role, position in apart.items() if position not in listed}

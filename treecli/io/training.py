@@ -13,7 +13,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.hashing import need_double
 from treecli.data.schema import Column, Kind, Schema, Target
 from treecli.io.cells import Cells, Numbers, Text, quoted
-from treecli.io.chronology import groups_recur, latest_moment, offer_time
+from treecli.io.chronology import groups_recur, latest_moment, offer_time, ordering_column
 from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
 from treecli.io.reader import RawTable, Reader, ReadRequest
 from treecli.io.roles import Roles, training_roles
@@ -157,7 +157,8 @@ def _features(
             else reader.header.hint
         )
         raise UserError(f"There is no column in {reader.header.label} to predict from. {advice}".strip())
-    left_out |= dict.fromkeys(find_row_numbers(features, roles.listed, y), IDENTIFIER)
+    wanted = roles.listed | {roles.special["time"]} if "time" in roles.special else roles.listed
+    left_out |= dict.fromkeys(find_row_numbers(features, wanted, y), IDENTIFIER)
     return [feature for position, feature in features.items() if position not in left_out], left_out
 
 
@@ -191,6 +192,8 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     named = {role: names[position] for role, position in special.items()}
     features, left_out = _features(table, roles, reader, config, y)
     columns, x = _encoded(features, len(y), named.get("time"))
+    timeline = named.get("time") or (None if "fold" in special else ordering_column(columns, x))
+    is_listed = timeline in [names[position] for position in roles.listed] and "time" in special
     are_double = need_double([*x, target.untransform(y)])
     schema = Schema(
         columns,
@@ -203,6 +206,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         date_order=notation.settled_order,
         doubles=tuple(compress([*(column.name for column in columns), target.name], are_double)),
         groups_recur=recur,
+        timeline=None if is_listed else timeline,
     )
     data = Dataset(schema, x, y, **extras)
     describe(data, reader)
@@ -211,5 +215,6 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         note(
             f"The groups of {named['group']!r} recur through time, so {named['time']!r} alone decides the splits{role}."
         )
-    offer_time(data)
+    if timeline and "time" not in special:
+        offer_time(timeline)
     return with_copies_grouped(data)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
+from treecli.data.texts import Texts
 from treecli.model.links import apply_link
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Bytes, Floats
@@ -38,6 +39,17 @@ class Predictor(ABC):
         """[row, output]: the mean on the fitted scale, or each class's probability."""
         scores = self.scores(x)
         return apply_link(self.link, scores if offset is None else scores + offset[:, None])
+
+    def reading(self, texts: Texts | None) -> "Predictor":
+        """This predictor, for rows with these texts."""
+        return self
+
+    def features(self, x: Floats) -> Floats:
+        """[feature, row]: what its learner reads."""
+        return x
+
+    def predict_rows(self, rows: Dataset) -> Floats:
+        return self.reading(rows.texts).predict(rows.x, rows.offset)
 
     @property
     def predicts_from_scores(self) -> bool:

@@ -46,7 +46,7 @@ def _from_format_1(manifest: Manifest) -> Manifest:
     predictor_tag = "linear" if parameters.get("booster") == "linear" else {"bagging": "forest"}.get(family, family)
     model["predictor"] = _tagged(model["predictor"], predictor_tag)
     model["curves"] = {"tag": "curves", "entries": [_curve(*entry) for entry in model["curves"].items()]}
-    return manifest | {"version": 2, "family": family, "features": [], "model": model}
+    return manifest | {"version": 2, "family": family, "model": model}
 
 
 # MIGRATIONS[n] turns a manifest of format n into one of format n + 1.

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,11 +17,13 @@ from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.sketch import RowSketch
+from treecli.data.texts import Texts
 from treecli.io.load import Source, load_batches, load_labelled
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.assessment import Assessment, assess, error_costs
 from treecli.model.curves import Curves
 from treecli.model.intervals import Residuals
+from treecli.model.pipeline import feature_schema, learner_of
 from treecli.model.predictions import Basis, HeldOut, Predictions
 from treecli.model.storage import read_archive, write_archive
 from treecli.model.tasks import Task, task_of
@@ -73,6 +76,15 @@ class Model:
         return hashlib.sha256(msgspec.json.encode([self.fingerprint, self.settings], order="sorted")).hexdigest()
 
     @property
+    def learner(self) -> Predictor:
+        """What to ask for an ability. Its columns are those of `feature_schema`."""
+        return learner_of(self.predictor)
+
+    @cached_property
+    def feature_schema(self) -> Schema:
+        return feature_schema(self.predictor, self.schema)
+
+    @property
     def task(self) -> Task:
         return task_of(self.schema)
 
@@ -104,8 +116,8 @@ class Model:
         """`predict`, a stretch of rows at a time, for files of any length."""
         self.check_request(cutoff, interval)
         for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
-            predicted = self.predictor.predict(batch.x, batch.offset)
-            yield beside_kept(batch.kept, self.columns(batch.x, predicted, cutoff, interval))
+            predicted = self.predictor.reading(batch.texts).predict(batch.x, batch.offset)
+            yield beside_kept(batch.kept, self.columns(batch.x, predicted, cutoff, interval, batch.texts))
 
     def check_request(self, cutoff: float | None, interval: float | None) -> None:
         """Refuse, before any row is read, what this model cannot give."""
@@ -113,11 +125,13 @@ class Model:
         if interval is not None:
             self._check_interval(interval)
 
-    def columns(self, x: Floats, predicted: Floats, cutoff: float | None, interval: float | None) -> dict[str, Any]:
+    def columns(
+        self, x: Floats, predicted: Floats, cutoff: float | None, interval: float | None, texts: Texts | None = None
+    ) -> dict[str, Any]:
         """The predictor's values for `x` as users see them."""
         columns = self.task.result_columns(predicted, self.cutoff_in_force(cutoff))
         if interval is not None:
-            columns["lower"], columns["upper"] = self._limits(x, predicted, interval).T
+            columns["lower"], columns["upper"] = self._limits(x, texts, predicted, interval).T
         return columns
 
     @with_keywords(READING)
@@ -140,7 +154,7 @@ class Model:
         return assess(predictions, self.cutoff_in_force(cutoff), error_costs(self.schema.target, self.config.cv.costs))
 
     def predict_rows(self, rows: Dataset, basis: Basis = "data") -> Predictions:
-        return Predictions(basis, rows, self.predictor.predict(rows.x, rows.offset))
+        return Predictions(basis, rows, self.predictor.predict_rows(rows))
 
     def read(self, data: Source, **reading: Any) -> Dataset:
         """Labelled rows, encoded for this model."""
@@ -183,7 +197,7 @@ class Model:
     def _posterior(self) -> Posterior | None:
         """The source of intervals, if there is one. It takes rows for independent, so related ones overrule it."""
         is_overruled = self.residuals and self.residuals.of_related_rows
-        return self.predictor if isinstance(self.predictor, Posterior) and not is_overruled else None
+        return self.learner if isinstance(self.learner, Posterior) and not is_overruled else None
 
     def _check_interval(self, level: float) -> None:
         if not 0 < level < 1:
@@ -203,9 +217,10 @@ class Model:
             rows = counted(round(self.residuals.rows), "held-out row")
             warn(f"{rows} cannot vouch for an interval of {level:g}, so it may cover less.")
 
-    def _limits(self, x: Floats, predicted: Floats, level: float) -> Floats:
+    def _limits(self, x: Floats, texts: Texts | None, predicted: Floats, level: float) -> Floats:
         if posterior := self._posterior:
-            return self.schema.target.untransform(posterior.interval(x, level, predictive=True))
+            features = self.predictor.reading(texts).features(x)
+            return self.schema.target.untransform(posterior.interval(features, level, predictive=True))
         assert self.residuals
         return self.schema.target.untransform(self.residuals.limits(predicted[:, 0], level))
 

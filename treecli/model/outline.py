@@ -86,6 +86,8 @@ def tidy_thresholds(column: Column, thresholds: Floats, ordered_values: Floats) 
 
 def comparison(column: Column, threshold: float, below: bool) -> str:
     """The words for one side of a threshold. They are exact: they route every value as the model does."""
+    if column.is_count:
+        threshold = float(np.ceil(threshold))
     before = math.nextafter(threshold, -math.inf)
     if _as_written(column, threshold) != threshold and _as_written(column, before) == before:
         return f"{'<=' if below else '>'} {column.spell(before)}"

@@ -59,9 +59,8 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def write_archive(root: Any, path: Path, family: str | None = None) -> None:
-    """`features` is for steps that make the predictor's inputs from the table's columns; there are none so far."""
     arrays: list[np.ndarray] = []
-    header = {"format": "treecli", "version": FORMAT_VERSION, "family": family, "features": []}
+    header = {"format": "treecli", "version": FORMAT_VERSION, "family": family}
     text = json.dumps(header | {"model": _flatten(root, arrays)})
     if len(text) > MAX_MANIFEST_BYTES:
         limit = MAX_MANIFEST_BYTES >> 20
@@ -128,8 +127,6 @@ def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         )
     for version in range(manifest["version"], FORMAT_VERSION):
         manifest = MIGRATIONS[version](manifest)
-    if manifest["features"]:
-        raise _Unreadable(f"{path} derives features in a way that this treecli lacks. Upgrade to a newer treecli.")
     return manifest
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from treecli.data.schema import Schema
 from treecli.model.model import Model, confusion_table
+from treecli.model.pipeline import feature_table
 from treecli.model.terms import Tabulated, Term, find_term, term_table
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.progress import note
@@ -66,6 +67,7 @@ def _common_tables(model: Model) -> dict[str, Callable[[], pd.DataFrame]]:
     tables = {
         "summary": lambda: summary_table(model),
         "schema": lambda: schema_table(model.schema),
+        "features": lambda: feature_table(model.predictor, model.schema),
         "metrics": lambda: model.metrics,
     }
     if model.curves:
@@ -77,11 +79,11 @@ def _common_tables(model: Model) -> dict[str, Callable[[], pd.DataFrame]]:
 
 def term_called(model: Model, name: str | None) -> Term | None:
     """The lookup term that a user means by `name`, unless another table has that name."""
-    if name is None or not isinstance(model.predictor, Tabulated):
+    if name is None or not isinstance(model.learner, Tabulated):
         return None
     if name.strip().casefold() in _common_tables(model) | model.predictor.tables(model.schema):
         return None
-    return find_term(name, model.predictor.terms, model.schema)
+    return find_term(name, model.learner.terms, model.feature_schema)
 
 
 def model_table(model: Model, name: str) -> pd.DataFrame:
@@ -90,8 +92,8 @@ def model_table(model: Model, name: str) -> pd.DataFrame:
         return common[wanted]()
     own = model.predictor.tables(model.schema)
     if term := term_called(model, name):
-        return term_table(term, model.schema)
+        return term_table(term, model.feature_schema)
     if wanted not in own:
-        more = ", and one for each term that `terms` lists" if isinstance(model.predictor, Tabulated) else ""
+        more = ", and one for each term that `terms` lists" if isinstance(model.learner, Tabulated) else ""
         raise UserError(f"This {model.family} model has no table {name!r}. It has: {listing([*own, *common])}{more}.")
     return own[wanted]

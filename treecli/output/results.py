@@ -54,7 +54,7 @@ def write_fit(folder: Path, model: Model, config: Config, plot: bool = False) ->
     write_config(folder / CONFIG_FILE, [config])
     write_csv(folder / "log.csv", model.log)
     write_json(folder / METRICS_FILE, {each.part: each.metrics for each in model.assessments})
-    if plot and isinstance(model.predictor, Outlined):  # a single tree has no learning curve to speak of
+    if plot and isinstance(model.learner, Outlined):  # a single tree has no learning curve to speak of
         from treecli.output.plots.canvas import save_figures
         from treecli.output.plots.pictures import pictures
 

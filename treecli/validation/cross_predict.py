@@ -80,7 +80,7 @@ def fit_fold(resampling: Resampling, job: FoldJob) -> FoldResult:
     eval_set = test if len(test) and (job.with_curves or job.may_stop_early) else None
     fit = refit(config, Training(train, config.seed, eval_set, job.may_stop_early, bool(costs) or not len(test)))
     if len(test):
-        rows, predicted = resampling.folds[job.fold].split.test, fit.predictor.predict(test.x, test.offset)
+        rows, predicted = resampling.folds[job.fold].split.test, fit.predictor.predict_rows(test)
     elif fit.held_out:
         rows, predicted = fit.held_out.positions, fit.held_out.values
     else:

@@ -11,6 +11,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.sketch import exact_sketch
 from treecli.model.abilities import OutOfBag
 from treecli.model.model import Model
+from treecli.model.pipeline import feature_rows
 from treecli.model.predictions import Basis, Predictions
 from treecli.validation.resampling import Resampling, refit_folds, search_split, split_holdout
 
@@ -36,9 +37,9 @@ class EvaluationRows:
             return None
         if self.kept is not None:
             return self.kept.take(np.unique(self.kept.positions, return_index=True)[1])  # one of any repeats
-        predictor = self.model.predictor
-        if isinstance(predictor, OutOfBag) and self.may_use_bags and not self._was_tuned:
-            predicted = predictor.predict_out_of_bag(self.rows)
+        learner = self.model.learner
+        if isinstance(learner, OutOfBag) and self.may_use_bags and not self._was_tuned:
+            predicted = learner.predict_out_of_bag(feature_rows(self.model.predictor, self.rows))
             return None if predicted is None else Predictions.where_known("oob", self.rows, predicted)
         return None
 

@@ -81,7 +81,7 @@ def finish_model(fit: Fit, training: Training, config: Config, table: Dataset, t
         held_out.insert(0, calibration_folds(data, config))
     cutoff = choose_cutoff(held_out[0], costs) if costs else None
     if valid is not None:
-        predicted = fit.predictor.predict(valid.x, valid.offset)
+        predicted = fit.predictor.predict_rows(valid)
         held_out.insert(0, Predictions("holdout" if config.data.holdout else "valid", valid, predicted))
     fitted = [] if fit.fitted is None else [Predictions("train", data, fit.fitted)]
     judged = [with_own_cutoffs(part, costs) for part in _one_a_part(held_out)]

@@ -13,6 +13,7 @@ from treecli.families.single_tree import single_fit
 from treecli.model.assessment import Assessment
 from treecli.model.model import Model
 from treecli.model.outline import Prunable, row_by_rule
+from treecli.model.pipeline import with_learner
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.progress import muted
@@ -39,28 +40,29 @@ def leaves_wanted(table: pd.DataFrame, cp: float | None, leaves: int | None, rul
 
 def pruned_alone(model: Model, leaves: int, rule: str | None) -> Model:
     """With only the metrics that follow from the tree itself. Its settings name the `rule`, if one chose its size."""
-    assert isinstance(model.predictor, Prunable)
-    predictor = model.predictor.pruned(leaves)
-    assert isinstance(predictor, Prunable)
-    most = int(model.predictor.cp_table()["nsplit"].iloc[-1]) + 1 if rule else leaves
+    assert isinstance(model.learner, Prunable)
+    learner = model.learner.pruned(leaves)
+    assert isinstance(learner, Prunable)
+    most = int(model.learner.cp_table()["nsplit"].iloc[-1]) + 1 if rule else leaves
     config = resolve_config(model.settings, {"max_leaves": most})
     settings = as_document(msgspec.structs.replace(config, model=msgspec.structs.replace(config.model, rule=rule)))
     rows = model.assessments[-1].rows if model.assessments else 0
     prefix = f"{model.schema.target.transform}_" if model.schema.target.transform else ""
     assessments = tuple(
         Assessment(part, rows, {prefix + name: value for name, value in metrics.items()})
-        for part, metrics in predictor.errors(model.task).items()
+        for part, metrics in learner.errors(model.task).items()
     )
+    predictor = with_learner(model.predictor, learner)
     return Model(model.schema, predictor, settings, model.fingerprint, assessments, sketch=model.sketch)
 
 
 def measure_pruned(pruned: Model, whole: Model, table: Dataset, valid: Dataset | None, rule: str | None) -> Model:
     """With every metric: from the whole tree's kept predictions or, if it has only its file, from a refit."""
     config: Config = pruned.config
-    assert isinstance(pruned.predictor, Prunable) and isinstance(whole.predictor, Prunable)
+    assert isinstance(pruned.learner, Prunable) and isinstance(whole.learner, Prunable)
     if whole.held_out and whole.held_out.belongs_to(table, whole.settings):
         training, by_subtree = plan_training(table, config, valid), whole.held_out.by_subtree
-        largest = len((whole.predictor if rule else pruned.predictor).cp_table()) - 1
+        largest = len((whole.learner if rule else pruned.learner).cp_table()) - 1
         held_out = by_subtree.at(largest, training.data, rule) if by_subtree else None
         fit = replace(single_fit(training, pruned.predictor), held_out=held_out, by_subtree=by_subtree)
         with muted():

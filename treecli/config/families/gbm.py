@@ -154,6 +154,10 @@ class Gbm(Parameters, frozen=True):
         tasks: dict[str, TaskName] = {"class_weight": "classification"} if self.class_weight else {}
         return tasks | {"loss": LOSSES[self.loss].task} if self.loss else tasks
 
+    @property
+    def fits_lines(self) -> bool:
+        return self.booster == "linear"
+
     def chosen_loss(self) -> Loss | None:
         if self.loss is None:
             return None

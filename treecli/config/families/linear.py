@@ -23,3 +23,7 @@ class Linear(Parameters, frozen=True):
 
     def __post_init__(self) -> None:
         check_xval(self.xval)
+
+    @property
+    def fits_lines(self) -> bool:
+        return True

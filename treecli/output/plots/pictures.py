@@ -15,7 +15,7 @@ from treecli.output.plots.tree import cp_curve, tree_drawing
 
 def pictures(model: Model, terms: bool = True) -> Iterator[tuple[str, Figure]]:
     """Each picture that the model allows, with its file's stem."""
-    predictor, schema = model.predictor, model.schema
+    predictor, schema = model.learner, model.feature_schema
     if isinstance(predictor, Outlined):
         yield "tree", tree_drawing(predictor.outline(schema), schema.target)
     if isinstance(predictor, Prunable):
