@@ -1,7 +1,8 @@
 """Features of several numbers: products, ratios, differences and weighted sums."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from treecli.data.schema import Column
 from treecli.data.texts import Texts
 from treecli.features.stage import Transformer
 from treecli.runtime.arrays import Floats
+from treecli.runtime.jit import kernel
 from treecli.runtime.records import require, require_finite, stored
 
 Operator = Literal["-", "*", "/"]
@@ -24,6 +26,10 @@ def _are_numbers(columns: Sequence[Column]) -> bool:
 def _operand(column: Column) -> str:
     is_compound = any(f" {operator} " in column.name for operator in "+-*/")
     return f"({column.name})" if is_compound else column.name
+
+
+def equal_credits(count: int) -> tuple[float, ...]:
+    return (1 / count,) * count
 
 
 def finite_or_missing(values: Floats) -> Floats:
@@ -53,6 +59,13 @@ class Arithmetic(Transformer):
         require(len(inputs) == 2 and _are_numbers(inputs), "the arithmetic's columns")
 
 
+@kernel
+def _add_term(values: Floats, weight: float, centre: float, limits: tuple[float, float], total: Floats) -> None:
+    for row in range(len(values)):
+        held = min(max(values[row], limits[0]), limits[1])
+        total[row] += 0.0 if np.isnan(values[row]) else weight * (held - centre)
+
+
 @stored("rotation", "inputs credits weights centres lows highs")
 @dataclass(frozen=True, eq=False)
 class Rotation(Transformer):
@@ -74,14 +87,24 @@ class Rotation(Transformer):
         ]
         return [Column(" ".join(terms).removeprefix("+ ") + (" + …" if len(inputs) > len(order) else ""))]
 
-    @np.errstate(all="ignore")
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
-        total = np.zeros(len(inputs[0]))
-        for values, weight, centre, low, high in zip(
-            inputs, self.weights, self.centres, self.lows, self.highs, strict=True
-        ):
-            total += np.where(np.isnan(values), 0.0, weight * (values.clip(low, high) - centre))
-        return total[None]
+        totals = np.zeros((1, len(inputs[0])))
+        self._add_terms(inputs, [totals[0]] * len(inputs))
+        return totals
+
+    def terms(self, inputs: Sequence[Floats]) -> Floats:
+        """[input, row]: what each adds."""
+        terms = np.zeros((len(inputs), len(inputs[0])))
+        self._add_terms(inputs, terms)
+        return terms
+
+    def _add_terms(self, inputs: Sequence[Floats], totals: Iterable[Floats]) -> None:
+        for values, (weight, centre, low, high), total in zip(inputs, self._constants, totals, strict=True):
+            _add_term(np.ascontiguousarray(values), weight, centre, (low, high), total)
+
+    @cached_property
+    def _constants(self) -> list[list[float]]:
+        return np.column_stack([self.weights, self.centres, self.lows, self.highs]).tolist()
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(_are_numbers(inputs), "the rotations' columns")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import pandas as pd
 
+from treecli.data.binning import assign_bins, search_table
 from treecli.data.schema import Column
 from treecli.data.texts import Texts
 from treecli.features.stage import Transformer
@@ -23,7 +23,9 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 def positions(values: Floats, known: Floats) -> Ints:
     """1 plus each value's position among the `known` ones; 0 if it is missing or not among them."""
-    return pd.Index(known).get_indexer(values + 0.0) + 1  # adding 0 makes -0 the same value as 0
+    found = np.empty(len(values), dtype=np.int64)
+    assign_bins(np.ascontiguousarray(values), search_table(known), found)
+    return np.where(np.append(np.nan, known)[found] == values, found, 0)
 
 
 def combination_keys(inputs: Sequence[Floats], known: Sequence[Floats]) -> Ints:
@@ -49,8 +51,8 @@ class Cross(Transformer):
         return [Column(name, "category", _numbered(1 << len(self.keys).bit_length())[: len(self.keys)])]
 
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
-        levels = pd.Index(self.keys).get_indexer(combination_keys(inputs, self.known))
-        return np.where(levels < 0, np.nan, levels)[None]
+        places = positions(combination_keys(inputs, self.known).astype(np.float64), self.keys.astype(np.float64))
+        return np.where(places > 0, places - 1, np.nan)[None]
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(len(self.known) == len(inputs) and len(self.keys), "the crosses' columns")

@@ -4,10 +4,18 @@ An effect is the Newton step from a starting score, which suits every loss and o
 the level's mean residual.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
+from treecli.data.binning import level_bins
+from treecli.data.schema import Column
+from treecli.data.texts import Texts
+from treecli.features.stage import Transformer
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.jit import kernel
+from treecli.runtime.records import require, require_finite, stored
 
 LEAST_PRIOR_ROWS, MOST_PRIOR_ROWS = 1.0, 100.0
 
@@ -49,3 +57,23 @@ def ordered_effects(
     effects = np.empty(len(levels))
     _running_effects(levels, order, (gradients, hessians), sums, effects)
     return effects, -sums[0] / sums[1]
+
+
+@stored("level_effect", "inputs credits effects")
+@dataclass(frozen=True, eq=False)
+class LevelEffect(Transformer):
+    """A category as a number, so that it can join a weighted sum."""
+
+    kind = "target encoding"
+
+    effects: Floats  # [1 + level]: that of a missing value first
+
+    def columns(self, inputs: Sequence[Column]) -> list[Column]:
+        return [Column(f"effect({inputs[0].name})")]
+
+    def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
+        return self.effects[level_bins(inputs[0])][None]
+
+    def check(self, inputs: Sequence[Column]) -> None:
+        require(len(inputs) == 1 and inputs[0].levels, "the encoded columns")
+        require_finite(self.effects, (len(inputs[0].levels) + 1,), "the levels' effects")

@@ -9,7 +9,7 @@ import pandas as pd
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.texts import Texts
-from treecli.features import arithmetic, calendar, crosses  # noqa: F401  (they declare their records)
+from treecli.features import arithmetic, calendar, crosses, target_encoding  # noqa: F401  (they declare their records)
 from treecli.features.stage import FeatureStage
 from treecli.model.abilities import Predictor
 from treecli.runtime.arrays import Floats

@@ -54,6 +54,10 @@ class Gbm(Parameters, frozen=True):
     effort: Annotated[
         Effort, about("How much time a fit without `trees` spends: `low` takes long steps in one bag.")
     ] = "normal"
+    auto_features: Annotated[
+        bool | None,
+        about("Blend in members on crosses, arithmetic and rotations of the columns. On, unless `trees` is given."),
+    ] = None
     trees: Annotated[TreeCount | None, about("Rounds of boosting. Unset, held-out rows decide.")] = None
     learning_rate: Annotated[
         Annotated[float, Meta(gt=0, le=2)] | None,
@@ -130,6 +134,8 @@ class Gbm(Parameters, frozen=True):
                 raise UserError(f"{loss.shape_parameter} has no effect unless loss={loss.name}.")
         if self.effort != "normal" and (self.trees or self.booster == "linear"):
             raise UserError("effort has no effect with `trees` or booster=linear, which are the plain algorithms.")
+        if self.auto_features and (self.trees or self.booster == "linear" or self.interactions is not None):
+            raise UserError("auto_features cannot be on with `trees`, booster=linear or `interactions`.")
         if self.booster == "linear":
             for name in TREES_ONLY:
                 if getattr(self, name) != getattr(DEFAULTS, name):
@@ -171,7 +177,7 @@ class Gbm(Parameters, frozen=True):
         if effort == "high":
             return {"bags": max(12, int(2.5 * fewest_bags(rows)))}
         quick = {"bags": 1, "learning_rate": 0.15, "early_stopping": 20}
-        return {name: getattr(self, name) or value for name, value in quick.items()}
+        return {name: getattr(self, name) or value for name, value in quick.items()} | {"auto_features": False}
 
 
 DEFAULTS = Gbm()

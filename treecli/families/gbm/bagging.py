@@ -12,6 +12,7 @@ from treecli.families.gbm.binning import build_table, constrain
 from treecli.families.gbm.booster import BoostedRounds, Booster, TrainingSet
 from treecli.families.gbm.losses import LOSS, MEASURES, Derivatives, ScoredRows, differentiate
 from treecli.families.gbm.objective import Objective
+from treecli.features.stage import FeatureStage
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.jit import kernel
 from treecli.runtime.limits import require_memory
@@ -56,13 +57,20 @@ def _first_trees(trees: Ensemble, count: int) -> Ensemble:
     return _some_trees(trees, 0, count)._replace(nodes=trees.nodes[: trees.starts[count]])
 
 
+def _in_blocks(x: Floats) -> list[Floats]:
+    return [np.ascontiguousarray(x[:, start : start + BLOCK]) for start in range(0, x.shape[1], BLOCK)]
+
+
 class EvalSet:
     def __init__(self, data: Dataset, objective: Objective) -> None:
         self.derivatives, self.rows, self.weight = objective.derivatives, objective.rows(data), float(data.weight.sum())
-        self.blocks = [np.ascontiguousarray(data.x[:, start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
+        self.blocks = _in_blocks(data.x)
 
-    def follow(self, parts: list[Ensemble]) -> Floats:
-        """Add the parts' rounds side by side. Returns [round, measure], as weighted sums over the rows."""
+    def follow(self, parts: list[Ensemble], features: list[Floats] | None = None) -> Floats:
+        """Add the parts' rounds side by side. Returns [round, measure], as weighted sums over the rows.
+
+        `features[part]` are the same rows as that part reads them."""
+        blocks = [self.blocks] * len(parts) if features is None else [_in_blocks(x) for x in features]
         outputs = len(self.rows.scores)
         rounds, stride = max(len(part.depths) for part in parts) // outputs, max(MOST_TREES // outputs, 1)
 
@@ -70,9 +78,9 @@ class EvalSet:
             sums = np.empty((rounds, MEASURES))
             for first in range(0, rounds, stride):
                 steps = np.zeros((min(stride, rounds - first) * outputs, stop - start))
-                for part in parts:
+                for part, own in zip(parts, blocks, strict=True):
                     some = _some_trees(part, first * outputs, (first + stride) * outputs)
-                    _gather(some, find_leaves(some, self.blocks[start // BLOCK]), steps)
+                    _gather(some, find_leaves(some, own[start // BLOCK]), steps)
                 _add_rounds(self.derivatives, self.rows, start, steps, sums[first : first + stride])
             return sums
 
@@ -91,25 +99,31 @@ class Bag(NamedTuple):
     train: Ints | None  # None for all
     held_out: tuple[Dataset, ...]  # in parts, for each of which all the other parts choose the round
     seed: int
+    stage: FeatureStage | None = None  # what it learns from, if not the columns; `held_out` has been through it
+
+    def rows(self, data: Dataset) -> Dataset:
+        own = data if self.train is None else data.take(self.train)
+        return own if self.stage is None else self.stage.apply(own)
 
 
 class Boosted(NamedTuple):
-    members: list[BoostedRounds]  # one for each bag
+    boosters: list[BoostedRounds]  # one for each bag
     judged: list[Ensemble]  # for each held-out part: its bag's trees, up to the round that the others chose
 
 
 def _training_set(data: Dataset, bag: Bag, objective: Objective, parameters: Gbm) -> TrainingSet:
     def prepare() -> TrainingSet:
-        own = data if bag.train is None else data.take(bag.train)
+        own = bag.rows(data)
         return TrainingSet(*build_table(own, objective, parameters, bag.seed), objective.rows(own))
 
-    levels = data.schema.level_counts
-    layout = parameters.max_bins, np.count_nonzero(levels > (parameters.max_levels or 0))
-    rows = None if bag.train is None else hash(bag.train.tobytes())
-    training_set = data.derived(
-        ("gbm", rows, bag.seed, layout, objective.derivatives, objective.base.tobytes()), prepare
-    )
-    return training_set._replace(table=constrain(training_set.table, data.schema, parameters))
+    if bag.stage:
+        training_set, schema = prepare(), bag.stage.schema(data.schema)
+    else:  # trials share it
+        layout = parameters.max_bins, np.count_nonzero(data.schema.level_counts > (parameters.max_levels or 0))
+        rows = None if bag.train is None else hash(bag.train.tobytes())
+        key = ("gbm", rows, bag.seed, layout, objective.derivatives, objective.base.tobytes())
+        training_set, schema = data.derived(key, prepare), data.schema
+    return training_set._replace(table=constrain(training_set.table, schema, parameters))
 
 
 def make_stopping(patience: int, is_strict: bool) -> EarlyStopping:
@@ -135,9 +149,15 @@ def _chosen_by_others(losses: Floats) -> list[int]:
 
 
 def boost_bags(
-    data: Dataset, bags: list[Bag], objective: Objective, parameters: Gbm, stopping: EarlyStopping | None
+    data: Dataset,
+    bags: list[Bag],
+    objective: Objective,
+    parameters: Gbm,
+    stopping: EarlyStopping | None,
+    overrun: float = 1,
 ) -> Boosted:
-    """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss."""
+    """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss, or go
+    on to `overrun` times as many as far as the patience has already taken them."""
     assert parameters.trees
 
     def start(bag: Bag) -> tuple[Booster, list[EvalSet]]:
@@ -182,4 +202,5 @@ def boost_bags(
     of_parts = [booster.trees() for (booster, _), bag in zip(members, bags, strict=True) for _ in bag.held_out]
     rounds = _chosen_by_others(np.hstack(by_part)) if stopping else [done] * len(of_parts)
     judged = [_first_trees(trees, count * len(objective.base)) for trees, count in zip(of_parts, rounds, strict=True)]
-    return Boosted([booster.finish(stopping.best_round if stopping else done) for booster, _ in members], judged)
+    kept = min(int(overrun * stopping.best_round), done) if stopping else done
+    return Boosted([booster.finish(kept) for booster, _ in members], judged)

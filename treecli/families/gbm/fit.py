@@ -1,7 +1,6 @@
 """From parameters to a gbm: which rows each booster sees, when it stops, and how boosters are blended."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,83 +8,59 @@ from msgspec.structs import replace
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.config.families.xval import QUICK_FOLDS
 from treecli.data.dataset import Dataset
-from treecli.data.splits import Split, each_block, inner_splits, measuring_splits, units
+from treecli.data.splits import ENOUGH_ROWS, Split, each_block, inner_splits, measuring_splits, units
 from treecli.families.base import Fit, Training, quick_refits, warn_of_cap, warn_of_shift
-from treecli.families.gbm.bagging import Bag, EvalSet, boost_bags, make_stopping
+from treecli.families.gbm.auto_features import AutoFeatures
+from treecli.families.gbm.bagging import Bag, EvalSet
 from treecli.families.gbm.blending import Blending
 from treecli.families.gbm.booster import BoostedRounds
-from treecli.families.gbm.defaults import complete_parameters
+from treecli.families.gbm.defaults import Kind, complete_parameters
 from treecli.families.gbm.linear import fit_linear
+from treecli.families.gbm.members import Member, fit_member, fit_members, on_all_rows, values_read, weighted_boosters
 from treecli.families.gbm.model import BoostedTrees, assemble
 from treecli.families.gbm.objective import Objective, make_objective
+from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.links import apply_link
+from treecli.model.pipeline import after_stage, learner_of, with_learner
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.parallel import run_parallel
 from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
-from treecli.trees.ensemble import Ensemble
 
 ROUNDS_WITHOUT_HELD_OUT = 100  # where no row can be held out
 MOST_STEPS_FOR_TRAINING_ERROR = 200_000_000  # rows × trees
 # Bags learn from each other's held-out rows, so luck among a few rows or groups sways all their choices alike.
 FEWEST_UNITS = 50  # held out; with fewer, refits measure the model
+ENOUGH_FOLDS = 5
 TOTAL_TOLERANCE = 0.05
 LEAST_SHARE_SEEN = 0.7  # by a bag; with less, bags only say how far to boost all the rows
 
 
-class BaggedBoosters(NamedTuple):
-    """The boosters of one kind of tree, one for each bag."""
-
-    parameters: Gbm
-    members: list[BoostedRounds]
-    judged: list[Ensemble]  # as in `Boosted`
-    weight: float = 1.0  # in the blend
-
-    @property
-    def rounds(self) -> int:
-        return len(self.members[0].measures)
-
-    def describe(self) -> str:
-        parameters = self.parameters
-        size = f"{parameters.max_leaves} leaves" if parameters.max_leaves else f"depth {parameters.max_depth}"
-        words = f"{self.rounds:,} {parameters.growth} rounds of {size} at rate {parameters.learning_rate:.2g}"
-        if len(self.members) > 1:
-            words += f" in {len(self.members)} bags"
-        return f"{words}, weight {self.weight:.2f}" if self.weight < 1 else words
+def _blending(blend: list[Member], bags: list[Bag], objective: Objective) -> Blending:
+    return Blending([part for bag in bags for part in bag.held_out], blend, objective)
 
 
-Blend = list[BaggedBoosters]
+def _weighed(blend: list[Member], blending: Blending) -> list[Member]:
+    """With the weights that predict the held-out rows best, and without the members that get none."""
+    weighed = zip(blend, blending.weights().tolist(), strict=True)
+    return [dataclasses.replace(member, weight=weight) for member, weight in weighed if weight]
 
 
-def _scaled(grown: BoostedRounds, weight: float) -> BoostedRounds:
-    return grown._replace(trees=grown.trees._replace(tree_weights=np.full(len(grown.trees.depths), weight)))
+def _held_out_curves(blend: list[Member], bags: list[Bag], objective: Objective) -> Curves:
+    def follow(number: int) -> list[Floats]:
+        own = [(member.boosters[number].trees, member.weight, member.bags[number].held_out) for member in blend]
+        weighted = [trees._replace(tree_weights=np.full(len(trees.depths), weight)) for trees, weight, _ in own]
+        return [
+            EvalSet(part, objective).follow(weighted, [views[place].x for _, _, views in own])
+            for place, part in enumerate(bags[number].held_out)
+        ]
 
-
-def _boost(data: Dataset, bags: list[Bag], objective: Objective, kind: Gbm, is_strict: bool = False) -> BaggedBoosters:
-    stopping = make_stopping(kind.early_stopping, is_strict) if kind.early_stopping else None
-    return BaggedBoosters(kind, *boost_bags(data, bags, objective, kind, stopping))
-
-
-def _blending(blend: Blend, bags: list[Bag], objective: Objective) -> Blending:
-    return Blending([part for bag in bags for part in bag.held_out], [kind.judged for kind in blend], objective)
-
-
-def _weighed(blend: Blend, blending: Blending) -> Blend:
-    """With the weights that predict the held-out rows best, and without the kinds that get none."""
-    weights = blending.weights().tolist()
-    return [kind._replace(weight=weight) for kind, weight in zip(blend, weights, strict=True) if weight]
-
-
-def _held_out_curves(blend: Blend, bags: list[Bag], objective: Objective) -> Curves:
-    sums, weight = [], 0.0
-    for index, bag in enumerate(bags):
-        trees = [_scaled(kind.members[index], kind.weight).trees for kind in blend]
-        for part in bag.held_out:
-            sums.append(EvalSet(part, objective).follow(trees))
-            weight += part.weight.sum()
-    return objective.curves("valid", np.sum(sums, axis=0) / weight)
+    sums = [each for own in run_parallel(follow, range(len(bags))) for each in own]
+    rounds, weight = max(map(len, sums)), sum(part.weight.sum() for bag in bags for part in bag.held_out)
+    return objective.curves("valid", np.sum([_padded(each, rounds) for each in sums], axis=0) / weight)
 
 
 def _held_out(blending: Blending, rows: Ints, data: Dataset) -> Predictions | None:
@@ -97,39 +72,44 @@ def _held_out(blending: Blending, rows: Ints, data: Dataset) -> Predictions | No
     return Predictions.where_known("inner", data, predicted)
 
 
-def _training_curve(members: list[BoostedRounds]) -> Floats:
-    rounds = max(len(grown.measures) for grown in members)
-    padded = [np.pad(grown.measures, ((0, rounds - len(grown.measures)), (0, 0)), mode="edge") for grown in members]
-    return np.average(padded, axis=0, weights=[grown.trees.tree_weights[0] for grown in members])
+def _padded(measures: Floats, rounds: int) -> Floats:
+    return np.pad(measures, ((0, rounds - len(measures)), (0, 0)), mode="edge")
 
 
-def _fitted(
-    predictor: BoostedTrees, members: list[BoostedRounds], data: Dataset, objective: Objective
-) -> Floats | None:
-    scores = members[0].scores
-    if len(members) == 1 and scores is not None:
+def _training_curve(boosters: list[BoostedRounds]) -> Floats:
+    rounds = max(len(grown.measures) for grown in boosters)
+    padded = [_padded(grown.measures, rounds) for grown in boosters]
+    return np.average(padded, axis=0, weights=[grown.trees.tree_weights[0] for grown in boosters])
+
+
+def _fitted(predictor: Predictor, boosters: list[BoostedRounds], data: Dataset, objective: Objective) -> Floats | None:
+    scores = boosters[0].scores
+    if len(boosters) == 1 and scores is not None:
         return apply_link(predictor.link, objective.model_scores(scores, data.offset))
-    is_quick = len(members) == 1 or len(data) * len(predictor.trees.depths) <= MOST_STEPS_FOR_TRAINING_ERROR
-    return predictor.predict(data.x, data.offset) if is_quick else None
+    steps = len(data) * sum(len(grown.trees.depths) for grown in boosters)
+    return predictor.predict_rows(data) if len(boosters) == 1 or steps <= MOST_STEPS_FOR_TRAINING_ERROR else None
 
 
-def _finish(blend: Blend, training: Training, objective: Objective) -> Fit:
+def _finish(blend: list[Member], training: Training, objective: Objective, features: AutoFeatures | None = None) -> Fit:
     """One ensemble of all the boosters' trees."""
-    data = training.data
-    members = [_scaled(grown, kind.weight / len(kind.members)) for kind in blend for grown in kind.members]
-    curves = objective.curves("train", _training_curve(members))
-    if training.valid:
-        eval_set = EvalSet(training.valid, objective)
-        curves += objective.curves("valid", eval_set.follow([grown.trees for grown in members]) / eval_set.weight)
-    predictor = assemble(members, objective, data.schema, [kind.describe() for kind in blend])
-    return Fit(predictor, curves, _fitted(predictor, members, data, objective) if training.measures_itself else None)
+    data, valid = training.data, training.valid
+    read = values_read(blend, len(data.x))
+    stage = features.finished_stage(read) if features and len(read) > len(data.x) else None
+    boosters = [grown for each in blend for grown in weighted_boosters(each, each.weight / len(each.boosters), read)]
+    curves = objective.curves("train", _training_curve(boosters))
+    if valid:
+        eval_set = EvalSet(stage.apply(valid) if stage else valid, objective)
+        curves += objective.curves("valid", eval_set.follow([grown.trees for grown in boosters]) / eval_set.weight)
+    learner = assemble(boosters, objective, len(read), [member.describe() for member in blend])
+    predictor = after_stage(stage, learner) if stage else learner
+    return Fit(predictor, curves, _fitted(predictor, boosters, data, objective) if training.measures_itself else None)
 
 
 def _bag_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
-    """Each bag holds out a fifth of the rows, or a tenth where that is still plenty."""
-    folds = max(bags, 5 if len(data) < SMALL_TABLE else 10)
-    if data.time is not None and bags > 1:
-        return measuring_splits(data, folds, derive_seed(seed, "bags"))
+    """Each bag holds out a fold. A few bags hold out a fifth of the rows each, or a tenth where that is plenty."""
+    folds = bags if bags >= ENOUGH_FOLDS else ENOUGH_FOLDS if len(data) < SMALL_TABLE else 10
+    if data.time is not None and bags > 1:  # two stretches at least, so that each can choose for the other
+        return measuring_splits(data, folds, derive_seed(seed, "bags"), max(ENOUGH_ROWS, len(data) // 7))
     return inner_splits(data, folds, derive_seed(seed, "bags"), latest_only=True)[:bags]
 
 
@@ -147,60 +127,58 @@ def _held_out_parts(splits: list[Split], data: Dataset) -> list[list[Ints]]:
     return [[rows[own] for own, _ in each_block(data.keep_columns([]).take(rows))]]
 
 
-def _fit_with_bags(training: Training, objective: Objective, kinds: list[Gbm], splits: list[Split]) -> Fit:
+def _fit_with_bags(training: Training, objective: Objective, kinds: list[Kind], splits: list[Split]) -> Fit:
     """Each bag holds out rows of its own, which say when to stop and how to blend."""
     data, parts = training.data, _held_out_parts(splits, training.data)
     bags = [
         Bag(split.train, tuple(map(data.take, own)), derive_seed(training.seed, index))
         for index, (split, own) in enumerate(zip(splits, parts, strict=True))
     ]
-    blend = [_boost(data, bags, objective, kind) for kind in kinds]
+    if _miss_rows(splits, data):  # only an average of bags gains by going on
+        kinds = [kind._replace(overrun=1) for kind in kinds]
+    blend, features = fit_members(data, bags, [split.test for split in splits], objective, kinds)
     blending = _blending(blend, bags, objective)
     blend, curves, held_out, refits = _weighed(blend, blending), Curves(), None, None
     if training.measures_itself:
         rows = np.concatenate([rows for own in parts for rows in own])
-        if kinds[0].early_stopping and len(np.unique(units(data)[rows])) < FEWEST_UNITS:
+        if kinds[0].parameters.early_stopping and len(np.unique(units(data)[rows])) < FEWEST_UNITS:
             refits = quick_refits(training, QUICK_FOLDS)
         else:
             held_out = _held_out(blending, rows, data)
         curves = curves if training.valid else _held_out_curves(blend, bags, objective)
     if _miss_rows(splits, data):
-        blend = _repeat_on_all_rows(blend, training, objective)
-    fit = _finish(blend, training, objective)
+        blend = [on_all_rows(member, data, objective, training.seed) for member in blend]
+    fit = _finish(blend, training, objective, features)
     return dataclasses.replace(fit, curves=fit.curves + curves, held_out=held_out, refits=refits)
 
 
-def _repeat_on_all_rows(blend: Blend, training: Training, objective: Objective) -> Blend:
-    """The held-out rows have told how far to go; now learn from them too."""
-    whole, repeated = [Bag(None, (), training.seed)], []
-    for kind in blend:
-        settled = replace(kind.parameters, trees=kind.rounds, early_stopping=0)
-        repeated.append(_boost(training.data, whole, objective, settled)._replace(weight=kind.weight))
-    return repeated
-
-
-def _fit_against_valid(training: Training, objective: Objective, kinds: list[Gbm]) -> Fit:
+def _fit_against_valid(training: Training, objective: Objective, kinds: list[Kind]) -> Fit:
     """The validation rows say when to stop and how to blend."""
-    data, seed, count = training.data, training.seed, kinds[0].bags or 1
+    data, seed, count = training.data, training.seed, kinds[0].parameters.bags or 1
     splits = _bag_splits(data, count, seed) if count > 1 else []
     assert training.valid
     bags = [Bag(split.train, (training.valid,), derive_seed(seed, index)) for index, split in enumerate(splits)]
     bags = bags or [Bag(None, (training.valid,), seed)]
-    blend = [_boost(data, bags, objective, kind, is_strict=True) for kind in kinds]
+    blend = [
+        fit_member(data, bags, objective, kind._replace(overrun=1), is_strict=True)
+        for kind in kinds
+        if not kind.features
+    ]
     blend = _weighed(blend, _blending(blend, bags, objective))
     if splits and _miss_rows(splits, data):
-        blend = _repeat_on_all_rows(blend, training, objective)
+        blend = [on_all_rows(member, data, objective, training.seed) for member in blend]
     return _finish(blend, training, objective)
 
 
 def _fit_plain(training: Training, objective: Objective, parameters: Gbm) -> Fit:
     """A set number of rounds on all the rows."""
-    return _finish([_boost(training.data, [Bag(None, (), training.seed)], objective, parameters)], training, objective)
+    member = fit_member(training.data, [Bag(None, (), training.seed)], objective, Kind(parameters))
+    return _finish([member], training, objective)
 
 
 def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit:
     kinds = complete_parameters(training.data, parameters)
-    first = kinds[0]
+    first = kinds[0].parameters
     assert first.bags and first.trees
     if parameters.early_stopping and training.valid and training.may_stop_on_valid:
         warn("Early stopping chooses the round on the validation rows, so their error is a little optimistic.")
@@ -216,8 +194,9 @@ def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit
         return fit
     if fit.curves.rounds > max(first.trees - first.early_stopping, first.trees // 2):
         warn_of_cap(first.trees, "Raise learning_rate, or set more `trees` with early_stopping.")
-    assert isinstance(fit.predictor, BoostedTrees)
-    return dataclasses.replace(fit, remark="\n  ".join(["Held-out rows chose:", *fit.predictor.members]))
+    learner = learner_of(fit.predictor)
+    assert isinstance(learner, BoostedTrees)
+    return dataclasses.replace(fit, remark="\n  ".join(["Held-out rows chose:", *learner.members]))
 
 
 def _class_weights(data: Dataset, asked: str | dict[str, float]) -> Floats:
@@ -260,18 +239,21 @@ def _warn_of_total(fitted: Predictions) -> None:
 def _balanced(fit: Fit, data: Dataset) -> Fit:
     """Scaled to predict the training rows' total. Under a log link, trees lower the many small targets sooner than
     they raise the few large ones, and early stopping leaves the total short."""
-    predictor, held_out = fit.predictor, fit.held_out
-    assert isinstance(predictor, BoostedTrees)
+    predictor, learner, held_out = fit.predictor, learner_of(fit.predictor), fit.held_out
+    assert isinstance(learner, BoostedTrees)
     fitted = predictor.predict(data.x, data.offset) if fit.fitted is None else fit.fitted
     factor = _shortfall(Predictions("train", data, fitted))
-    trees = predictor.trees._replace(base=predictor.trees.base + np.log(factor))
+    trees = learner.trees._replace(base=learner.trees.base + np.log(factor))
     if held_out:
         factors = np.empty((len(held_out), 1))
         for own, voters in each_block(held_out.data):
             factors[own] = _shortfall(held_out.take(np.flatnonzero(voters)))
         held_out = dataclasses.replace(held_out, values=held_out.values * factors)
     return dataclasses.replace(
-        fit, predictor=dataclasses.replace(predictor, trees=trees), fitted=fitted * factor, held_out=held_out
+        fit,
+        predictor=with_learner(predictor, dataclasses.replace(learner, trees=trees)),
+        fitted=fitted * factor,
+        held_out=held_out,
     )
 
 

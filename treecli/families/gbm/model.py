@@ -33,16 +33,20 @@ class BoostedTrees(TreePredictor):
         require_finite(self.shares, (len(MEASURES), len(schema.columns)), "the importances")
 
 
-def _split_totals(grown: BoostedRounds, columns: int) -> Floats:
+def _as_shares(totals: Floats) -> Floats:
+    sums = totals.sum(axis=1, keepdims=True)
+    return totals / np.where(sums > 0, sums, 1)
+
+
+def _split_shares(grown: BoostedRounds, columns: int) -> Floats:
     nodes = grown.trees.nodes
     is_split, features = ~leaf_mask(nodes), nodes["feature"].astype(np.int64)
     totals = [np.bincount(features, amounts, columns) for amounts in (grown.gains, nodes["cover"] * is_split, is_split)]
-    return np.array(totals) * grown.trees.tree_weights[0]
+    return _as_shares(np.nan_to_num(totals)) * grown.trees.tree_weights[0]
 
 
-def assemble(members: list[BoostedRounds], objective: Objective, schema: Schema, kinds: list[str]) -> BoostedTrees:
-    totals = np.nan_to_num(sum(_split_totals(grown, len(schema.columns)) for grown in members))
-    sums = totals.sum(axis=1, keepdims=True)
+def assemble(members: list[BoostedRounds], objective: Objective, columns: int, kinds: list[str]) -> BoostedTrees:
+    shares = _as_shares(np.sum([_split_shares(grown, columns) for grown in members], axis=0))
     trees = concatenate([grown.trees for grown in members])
     trees = trees._replace(values=trees.values * objective.unit, base=objective.base)
-    return BoostedTrees(objective.loss.link, trees, totals / np.where(sums > 0, sums, 1), tuple(kinds))
+    return BoostedTrees(objective.loss.link, trees, shares, tuple(kinds))
