@@ -54,6 +54,7 @@ ADDED_KEYS = {
     "has_words": False,
     "timeline": None,
     "derived": None,
+    "sources": None,
 }  # since format 1, with the defaults that its models get
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from treecli.io.load import Source
     from treecli.validation.cross_validation import CrossValidation
 
-COLUMN_CHOICES = ("features", "drop", "categorical")
+COLUMN_CHOICES = ("features", "drop", "categorical", "derive")
 UNUSED = ("valid", "calibrate")
 TAKEN_NAMES = ("model", "target")  # by the table of correlations
 
@@ -68,6 +68,13 @@ def _on_one_table(configs: dict[str, Config]) -> dict[str, Config]:
     return configs
 
 
+def _are_same_rows(one: "Dataset", other: "Dataset") -> bool:
+    import numpy as np
+
+    roles = "row", "y", "weight", "offset", "time", "fold"
+    return all(np.array_equal(getattr(one, role), getattr(other, role)) for role in roles)
+
+
 def _tables(data: "Source | None", configs: dict[str, Config]) -> dict[str, "Dataset"]:
     """Each one's rows, read once for each choice of columns."""
     leading = max(configs.values(), key=_settles)  # a loss that settles the task and the metric settles them for all
@@ -77,6 +84,12 @@ def _tables(data: "Source | None", configs: dict[str, Config]) -> dict[str, "Dat
     if len(sections) > 1 and path and (path == "-" or Path(path).is_fifo()):
         raise UserError(f"Each config reads its own columns, so {option('data')} must be a file, not a pipe.")
     read = {choice: training_rows(data, structs.replace(leading, data=own)) for choice, own in sections.items()}
+    first, *others = read.values()
+    if not all(_are_same_rows(first, other) for other in others):
+        raise UserError(
+            "The configs are compared on the same rows and folds, so they must derive the target, weight, offset, "
+            "time and fold columns alike. Give them the same."
+        )
     return {name: read[choice] for name, choice in choices.items()}
 
 

@@ -10,7 +10,7 @@ import typer
 from msgspec import inspect as shape
 
 import treecli
-from treecli.config.settings import Setting
+from treecli.config.settings import UNSPLIT, Setting
 from treecli.output.terminal.console import reporting, say
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import naming_flags
@@ -50,7 +50,7 @@ def _flag(setting: Setting) -> inspect.Parameter:
     else:
         metavar = {shape.IntType: "N", shape.FloatType: "X", shape.VarTupleType: "A,B"}.get(type(first), "TEXT")
     kind: Any = list[str] | None if isinstance(first, shape.VarTupleType) else str | None
-    option = typer.Option(*names, help=setting.description, metavar="TEXT" if setting.name == "missing" else metavar)
+    option = typer.Option(*names, help=setting.description, metavar=UNSPLIT.get(setting.name, metavar))
     return _keyword(setting.name, Annotated[kind, option])
 
 
@@ -62,7 +62,7 @@ def _flags_of(parameter: inspect.Parameter) -> Flags | None:
 def _given(flags: Flags, values: dict[str, Any]) -> dict[str, Any]:
     given = {setting.name: values.pop(setting.name) for setting in flags.settings}
     return {
-        name: ",".join(value) if isinstance(value, list) and name != "missing" else value
+        name: ",".join(value) if isinstance(value, list) and name not in UNSPLIT else value
         for name, value in given.items()
         if value not in (None, [], False)
     }

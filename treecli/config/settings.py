@@ -12,6 +12,7 @@ from treecli.runtime.errors import UserError
 
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 UNSTATED_BOUND = 1e9  # limits this far out only keep values representable
+UNSPLIT = {"missing": "TEXT", "derive": "NAME=EXPRESSION"}  # lists whose items may hold commas, and an item's form
 
 
 class Setting(NamedTuple):
@@ -103,15 +104,28 @@ def _respell(text: str, setting: Setting) -> Any:
         pairs = (item.rpartition(":") for item in split_commas(text))
         return {name.strip(): value.strip().removeprefix("+") for name, _, value in pairs}
     if setting.takes(shape.VarTupleType):
-        return [text] if setting.name == "missing" else split_commas(text)  # a token may hold a comma
+        return [text] if setting.name in UNSPLIT else split_commas(text)
     return text
+
+
+def _definitions(value: Any) -> Any:
+    """A mapping {name: expression}, or a list that holds some, as a list of NAME=EXPRESSION."""
+    definitions = []
+    for item in value if isinstance(value, list) else [value]:
+        if not isinstance(item, dict):
+            definitions.append(item)
+            continue
+        for name, expression in item.items():
+            spelled = "`" + name.replace("`", "``") + "`" if set(name) & set('=`"') else name
+            definitions.append(f"{spelled}={expression or ''}" if isinstance(expression, str | None) else item)
+    return definitions
 
 
 def convert(setting: Setting, value: Any) -> Any:
     """The value as the setting's type; None stands for the default."""
     if value is None:
         return setting.default
-    value = _as_text(value)
+    value = _definitions(_as_text(value)) if setting.name == "derive" else _as_text(value)
     try:
         spelled = _respell(value, setting) if isinstance(value, str) else value
         return msgspec.convert(spelled, setting.annotation, strict=False)

@@ -31,6 +31,7 @@ class Dataset:
     time: Floats | None = None
     fold: Ints | None = None
     texts: Texts | None = None  # behind the cells of `x` that stand for text
+    sources: Floats | None = None  # [source, row]: the values of `schema.sources`; NaN for one that was not needed
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:

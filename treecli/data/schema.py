@@ -136,7 +136,8 @@ class Target:
 
 
 @stored(
-    "schema", "columns target weight offset left_out missing decimal date_order doubles groups_recur timeline derived"
+    "schema",
+    "columns target weight offset left_out missing decimal date_order doubles groups_recur timeline derived sources",
 )
 @dataclass(frozen=True)
 class Schema:
@@ -155,6 +156,7 @@ class Schema:
     groups_recur: bool = False  # through time, so the group column has no say in the splits
     timeline: str | None = None  # the column that the rows run along, whose trend must prove itself on later rows
     derived: tuple[str, ...] | None = None  # the user's own columns, each as NAME=EXPRESSION
+    sources: tuple[Column, ...] | None = None  # the table's columns that those read: name, kind and unit
 
     @property
     def names(self) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from treecli.config.losses import Loss
 from treecli.data.dataset import Dataset
+from treecli.data.expressions import spell_name
 from treecli.model.links import apply_link
 from treecli.model.losses import starting_score
 from treecli.model.metrics import deviance
@@ -53,7 +54,10 @@ def check_offset(loss: Loss, data: Dataset) -> None:
     """Refuse an exposure that is given in place of its logarithm."""
     offset, is_log = data.offset, loss.link == "log" or data.schema.target.transform == "log"
     if offset is not None and is_log and _looks_like_exposure(loss, data, offset):
+        name = data.schema.offset or ""
+        definition = repr(f"log_exposure=log({spell_name(name)})")
         raise UserError(
-            f"{data.schema.offset!r} runs from {offset.min():g} to {offset.max():g} and looks like an exposure, but "
-            f"an offset is added to the logarithm of the prediction. Give its logarithm as {option('offset')}."
+            f"{name!r} runs from {offset.min():g} to {offset.max():g} and looks like an exposure, but "
+            f"an offset is added to the logarithm of the prediction. Give its logarithm: "
+            f"{option('derive', quoted=definition)} with {option('offset', 'log_exposure')}."
         )

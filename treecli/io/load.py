@@ -11,9 +11,11 @@ import pandas as pd
 from treecli.config.schema import Config, Reading
 from treecli.data.copies import with_copies_grouped
 from treecli.data.dataset import Dataset
+from treecli.data.expressions import parse_derivation
 from treecli.data.schema import Schema
 from treecli.data.texts import Texts
 from treecli.io.csv.reader import TextReader
+from treecli.io.derive import ScoringReader, TrainingReader, name_in_source, source_names
 from treecli.io.encoding import Encoder
 from treecli.io.frames import FrameReader, ParquetReader
 from treecli.io.reader import Reader, ReadRequest
@@ -62,6 +64,13 @@ def _open(source: Source, reading: Reading, expected: Sequence[str], schema: Sch
             yield TextReader(opened, reading, notation, expected)
 
 
+@contextmanager
+def _open_to_score(source: Source, reading: Reading, schema: Schema, has_target: bool = False) -> Iterator[Reader]:
+    with _open(source, reading, source_names(schema), schema) as reader:
+        required = [*schema.names, schema.offset, schema.target.name if has_target else None]
+        yield ScoringReader(reader, schema, list(filter(None, required))) if schema.derived else reader
+
+
 def _scoring_request(roles: Roles, schema: Schema) -> ReadRequest:
     labels = {at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels}
     if schema.class_count and "target" in roles.special:
@@ -72,8 +81,12 @@ def _scoring_request(roles: Roles, schema: Schema) -> ReadRequest:
 
 def load_training(source: Source, config: Config) -> Dataset:
     """Find the schema and encode the rows that have a target and some weight."""
-    with _open(source, config.data, [config.data.target or ""]) as reader:
-        return read_training(reader, config)
+    derivations = list(map(parse_derivation, config.data.derive))
+    with _open(source, config.data, [name_in_source(config.data.target or "", derivations)]) as reader:
+        if not derivations:
+            return read_training(reader, config)
+        deriving = TrainingReader(reader, derivations, config)
+        return deriving.with_sources(read_training(deriving, config))
 
 
 def load_labelled(
@@ -101,7 +114,7 @@ def load_unlabelled(source: Source, schema: Schema, reading: Reading) -> Dataset
 
 
 def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping[str, str | None]) -> Dataset:
-    with _open(source, reading, schema.names, schema) as reader:
+    with _open_to_score(source, reading, schema, "target" in wanted) as reader:
         roles = scoring_roles(reader.header, schema, {role: name for role, name in wanted.items() if name})
         (table,) = reader.tables(_scoring_request(roles, schema))
     if schema.weight and "weight" not in roles.special:
@@ -116,7 +129,8 @@ def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping
     extras = companions(table, roles.special, reader.notation)
     x = encoder.encode([table.cells[position] for position in roles.features], len(y))
     encoder.report()
-    return Dataset(schema, x, y, texts=encoder.texts, **extras)
+    rows = Dataset(schema, x, y, texts=encoder.texts, **extras)
+    return reader.with_sources(rows) if isinstance(reader, ScoringReader) else rows
 
 
 def load_batches(
@@ -126,7 +140,7 @@ def load_batches(
 
     `warn_of` is the position of the only row whose blanks and unseen levels are worth a warning.
     """
-    with _open(source, reading, schema.names, schema) as reader:
+    with _open_to_score(source, reading, schema) as reader:
         roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
         request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
         encoder = Encoder(schema, reader.notation, warn_of)

@@ -47,6 +47,7 @@ class Header(NamedTuple):
     unnamed: frozenset[int] = frozenset()  # columns whose names were made up
     is_headless: bool = False
     hint: str = ""  # why a column might not be found
+    withheld: dict[int, str] = {}  # noqa: RUF012  (columns that are features only if they are listed, and why)
 
 
 class Reader(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from treecli.config.schema import Config
+from treecli.data.expressions import derivations_of
 from treecli.data.names import NameIndex
 from treecli.data.schema import Schema
 from treecli.io.reader import Header
@@ -86,9 +87,8 @@ def training_roles(header: Header, config: Config, group_is_feature: bool = Fals
     for named, positions in ((option("features"), listed), (option("drop"), dropped)):
         if special["target"] in positions:
             raise UserError(f"{data.target!r} is the target, so it cannot also be given to {named}.")
-    left_out = (
-        dict.fromkeys(set(range(len(header.names))) - set(listed), "`features` does not list it") if listed else {}
-    )
+    unlisted = dict.fromkeys(set(range(len(header.names))) - set(listed), "`features` does not list it")
+    left_out = unlisted if listed else dict(header.withheld)
     apart = {role: position for role, position in special.items() if role != "time"}
     if group_is_feature:
         categorical |= {apart.pop("group")}
@@ -104,6 +104,8 @@ def training_roles(header: Header, config: Config, group_is_feature: bool = Fals
 
 def _check_width(header: Header, schema: Schema, known: frozenset[str]) -> None:
     """Without names, a column too few or too many could shift the others into one another's places."""
+    derived = {each.name for each in derivations_of(schema)}
+    header, known = header._replace(names=[name for name in header.names if name not in derived]), known - derived
     width = len(header.names)
     if (
         known != set(header.names)

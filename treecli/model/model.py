@@ -15,6 +15,7 @@ from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config, resolve_reading
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
+from treecli.data.expressions import check_derivations
 from treecli.data.schema import Schema
 from treecli.data.sketch import RowSketch
 from treecli.data.texts import Texts
@@ -231,6 +232,7 @@ class Model:
         require((self.schema.target.task == "classification") == bool(classes), "the task and classes")
         require(all((c.kind == "category") == bool(c.levels) for c in self.schema.columns), "the levels")
         require(all(0 <= column.missing < 1 << 53 for column in self.schema.columns), "the counts of blanks")
+        check_derivations(self.schema)
         self.curves.check()
         for each in self.assessments:
             require(each.confusion is None or each.confusion.shape == (classes, classes), "the confusion counts")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from treecli.data.dataset import Dataset
+from treecli.data.expressions import derivations_of
 from treecli.data.schema import Schema
 from treecli.data.texts import Texts
 from treecli.features import arithmetic, calendar, crosses  # noqa: F401  (they declare their records)
@@ -94,16 +95,23 @@ def feature_rows(predictor: Predictor, data: Dataset) -> Dataset:
     return predictor.stage.apply(data) if isinstance(predictor, Pipeline) else data
 
 
+def stage_of(predictor: Predictor, schema: Schema) -> FeatureStage:
+    """Its stage, or else one whose features are the columns."""
+    return predictor.stage if isinstance(predictor, Pipeline) else FeatureStage.adding((), len(schema.columns))
+
+
 def feature_table(predictor: Predictor, schema: Schema) -> pd.DataFrame:
-    """`feature, kind, columns, importance`: what was made, the most important first. The importance is the feature's
-    share of the family's first measure, over columns and features alike."""
+    """`feature, kind, columns, importance`: what was made or derived, the most important first. The importance is the
+    feature's share of the family's first measure, over columns and features alike."""
+    stage = stage_of(predictor, schema)
+    names, derived = stage.schema(schema).names, {each.name: each.reads for each in derivations_of(schema)}
+    measure = next(iter(learner_of(predictor).importances().values()), np.full(len(names), np.nan))
     rows = []
-    if isinstance(predictor, Pipeline):
-        stage, names = predictor.stage, feature_schema(predictor, schema).names
-        measure = next(iter(predictor.learner.importances().values()), np.full(len(names), np.nan))
-        for value, name, share in zip(stage.outputs, names, measure / (measure.sum() or 1), strict=True):
-            if maker := stage.makers[value]:
-                behind = ", ".join(schema.columns[column].name for column in stage.credits[value])
-                rows.append((name, maker.kind, behind, share))
+    for value, name, share in zip(stage.outputs, names, measure / (measure.sum() or 1), strict=True):
+        if maker := stage.makers[value]:
+            behind = ", ".join(schema.columns[column].name for column in stage.credits[value])
+            rows.append((name, maker.kind, behind, share))
+        elif name in derived:
+            rows.append((name, "derived", ", ".join(derived[name]), share))
     table = pd.DataFrame(rows, columns=["feature", "kind", "columns", "importance"])
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)

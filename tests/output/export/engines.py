@@ -3,10 +3,12 @@
 import bisect
 import json
 import math
+import operator
 import re
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from datetime import datetime, timedelta
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -43,8 +45,9 @@ class Database(NamedTuple):
 def plain_inputs(model, frame):
     """Numbers and text, with dates as days and times as hours."""
     inputs = {}
-    for column in model.schema.columns:
-        cells = frame[column.name]
+    for column in (*model.schema.columns, *(model.schema.sources or ())):
+        if (cells := frame.get(column.name)) is None:
+            continue
         if column.levels:
             inputs[column.name] = np.array(["" if pd.isna(cell) else str(cell) for cell in cells], dtype=object)
         elif column.kind == "number":
@@ -52,7 +55,7 @@ def plain_inputs(model, frame):
         else:
             inputs[column.name] = np.array([column.parse(cell) for cell in cells.fillna("")])
     offset = model.schema.offset
-    return inputs | ({offset: frame[offset].to_numpy(float)} if offset else {})
+    return inputs | ({offset: frame[offset].to_numpy(float)} if offset in frame else {})
 
 
 def in_onnxruntime(model, frame):
@@ -61,7 +64,8 @@ def in_onnxruntime(model, frame):
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     session = runtime.InferenceSession(written, options, providers=["CPUExecutionProvider"])
-    results = session.run(None, plain_inputs(model, frame))
+    inputs = plain_inputs(model, frame)
+    results = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})
     return pd.DataFrame({output.name: values for output, values in zip(session.get_outputs(), results, strict=True)})
 
 
@@ -75,6 +79,57 @@ def _level(matching, spellings, label):
         label = label.replace(old, new)
     label = re.sub(" +", " ", label.encode().lower().decode().strip(matching["trim"]))
     return spellings["folded"].get(label, spellings["decimals"].get(label.replace(",", ".").rstrip("0")))
+
+
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+OPERATIONS |= {"negate": operator.neg, "log": math.log, "sqrt": math.sqrt, "abs": abs}
+
+
+def _evaluate(expression, inputs):
+    if not isinstance(expression, dict):
+        return expression
+    if "input" in expression:
+        return inputs[expression["input"]]
+    if None in (operands := [_evaluate(each, inputs) for each in expression["of"]]):
+        return None
+    try:
+        result = OPERATIONS[expression["operation"]](*map(float, operands))
+    except (ValueError, ZeroDivisionError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def _calendar(feature, days):
+    if days is None or not -719_162 <= days < 2_932_897:
+        return None
+    moment, part = datetime(1970, 1, 1) + timedelta(milliseconds=round(days * 86_400_000)), feature["part"]
+    parts = {"weekday": moment.weekday(), "day_of_year": moment.timetuple().tm_yday}
+    return parts[part] if part in parts else getattr(moment, part) - (feature["is_category"] and part == "month")
+
+
+def _cross(feature, inputs):
+    key = 0
+    for value, known, tolerance in zip(inputs, feature["known"], feature["tolerances"], strict=True):
+        gaps = [] if value is None else [0 if value == float(each) else abs(value - float(each)) for each in known]
+        key = key * (len(known) + 1) + (gaps.index(min(gaps)) + 1 if gaps and min(gaps) <= tolerance else 0)
+    return feature["keys"].index(key) if key in feature["keys"] else None
+
+
+def _with_features(document, row):
+    for feature in document.get("features", ()):
+        inputs = [row[at] for at in feature["inputs"]]
+        if feature["kind"] == "rotation":
+            total = 0.0
+            for at, value in enumerate(inputs):
+                if value is not None:
+                    held = min(max(value, feature["lows"][at]), feature["highs"][at])
+                    total += feature["weights"][at] * (held - feature["centres"][at])
+            row.append(total)
+        elif feature["kind"] == "calendar":
+            row.append(_calendar(feature, *inputs))
+        else:
+            row.append(_cross(feature, inputs) if "keys" in feature else _evaluate(feature["expression"], inputs))
+    return row
 
 
 def _goes_right(document, node, row):
@@ -129,7 +184,10 @@ def from_json(model, frame):
             columns.append([_level(document["label_matching"], column["spellings"], cell) for cell in cells])
         else:
             columns.append([None if math.isnan(cell) else cell for cell in cells])
-    means = np.array([_scores(document, row) for row in zip(*columns, strict=True)])
+    rows = [_with_features(document, list(row)) for row in zip(*columns, strict=True)]
+    means = np.array([_scores(document, row) for row in rows])
+    if (offset := document.get("derived_offset")) is not None:
+        means += np.array([[row[offset]] for row in rows], dtype=float)
     means += inputs[document["offset"]][:, None] if document["offset"] else 0
     if document["link"] == "log":
         means = np.exp(np.minimum(means, 700))

@@ -1,5 +1,6 @@
 """A model as the parts that exports can write: a base, trees, lookup tables and straight lines, then a link."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,12 +9,15 @@ from treecli.config.losses import Link
 from treecli.data.binning import Axis
 from treecli.data.schema import Schema
 from treecli.families.linear.design import Scaling
+from treecli.features.stage import Transformer
 from treecli.model.abilities import Posterior, TreePredictor
 from treecli.model.model import Model
+from treecli.model.pipeline import stage_of
 from treecli.model.terms import Tabulated
+from treecli.output.export.features import needed_values, whole_stage
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
-from treecli.trees.ensemble import NODE, SURROGATE, Ensemble
+from treecli.trees.ensemble import NODE, SURROGATE, Ensemble, leaf_mask
 
 # Other programs add the trees in another order. Probabilities this close are a tie, whatever the rounding.
 TIE = 1 - 1e-12
@@ -36,17 +40,37 @@ class Line(NamedTuple):
 
 
 class Formula(NamedTuple):
-    schema: Schema
+    """Its parts read values, numbered in one run: a table's columns, then the feature that each transformer makes."""
+
+    schema: Schema  # with a column for each value
     link: Link
     cutoff: float | None
     base: Floats  # [output]
     trees: Ensemble | None = None
     tables: tuple[LookupTable, ...] = ()
     lines: tuple[Line, ...] = ()
+    transformers: tuple[Transformer, ...] = ()
+    derived_offset: int | None = None  # a value; the schema then names no offset
+
+    @property
+    def column_count(self) -> int:
+        return len(self.schema.columns) - len(self.transformers)
+
+    @property
+    def table(self) -> Schema:
+        """With only the columns that are read."""
+        return replace(self.schema, columns=self.schema.columns[: self.column_count])
 
     @property
     def inputs(self) -> list[str]:
-        return self.schema.names + ([self.schema.offset] if self.schema.offset else [])
+        return self.table.names + ([self.schema.offset] if self.schema.offset else [])
+
+    @property
+    def used(self) -> set[int]:
+        """The values that go into the scores."""
+        used = {line.column for line in self.lines} | {axis.column for table in self.tables for axis in table.axes}
+        used |= set() if self.derived_offset is None else {self.derived_offset}
+        return used if self.trees is None else used | split_features(self.trees)
 
     @property
     def outputs(self) -> list[str]:
@@ -74,9 +98,15 @@ def _with_slopes(formula: Formula, predictor: Sloped) -> Formula:
     return formula._replace(base=predictor.intercept, tables=tuple(tables), lines=tuple(lines))
 
 
-def formula_of(model: Model, cutoff: float | None = None) -> Formula:
-    predictor = model.predictor
-    formula = Formula(model.schema, predictor.link, model.cutoff_in_force(cutoff), np.empty(0))
+def split_features(trees: Ensemble) -> set[int]:
+    features = np.append(trees.nodes["feature"][~leaf_mask(trees.nodes)], trees.surrogates["feature"])
+    return set(np.unique(features).tolist())
+
+
+def _of_learner(model: Model, cutoff: float | None) -> Formula:
+    """Its values are the learner's features."""
+    predictor = model.learner
+    formula = Formula(model.feature_schema, predictor.link, model.cutoff_in_force(cutoff), np.empty(0))
     if isinstance(predictor, Posterior) and predictor.link != "identity":
         raise UserError(
             "This model's probabilities are a mean over posterior draws, which an export cannot express. "
@@ -90,6 +120,35 @@ def formula_of(model: Model, cutoff: float | None = None) -> Formula:
     if isinstance(predictor, Sloped):
         return _with_slopes(formula, predictor)
     raise UserError("This model cannot be exported. Score with `treecli predict`.")
+
+
+def _renumbered(formula: Formula, place: list[int]) -> Formula:
+    if (trees := formula.trees) is not None and place != list(range(len(place))):
+        nodes, surrogates = trees.nodes.copy(), trees.surrogates.copy()
+        nodes["feature"] = np.take(place, nodes["feature"]) * ~leaf_mask(nodes)
+        surrogates["feature"] = np.take(place, surrogates["feature"])
+        trees = trees._replace(nodes=nodes, surrogates=surrogates)
+    tables = tuple(
+        table._replace(axes=tuple(replace(axis, column=place[axis.column]) for axis in table.axes))
+        for table in formula.tables
+    )
+    lines = tuple(line._replace(column=place[line.column]) for line in formula.lines)
+    return formula._replace(trees=trees, tables=tables, lines=lines)
+
+
+def formula_of(model: Model, cutoff: float | None = None) -> Formula:
+    """Features that the learner does not use are left out."""
+    formula = _of_learner(model, cutoff)
+    table, stage = whole_stage(model.schema, stage_of(model.predictor, model.schema))
+    features, offset = stage.outputs[: len(formula.schema.columns)], stage.outputs[len(formula.schema.columns) :]
+    values = needed_values(stage, table, {*(features[at] for at in formula.used), *offset})
+    place, columns = {value: at for at, value in enumerate(values)}, stage.columns(table)
+    makers = filter(None, (stage.makers[value] for value in values))
+    return _renumbered(formula, [place.get(value, 0) for value in features])._replace(
+        schema=replace(table, columns=tuple(columns[value] for value in values)),
+        transformers=tuple(replace(each, inputs=tuple(place[value] for value in each.inputs)) for each in makers),
+        derived_offset=place[offset[0]] if offset else None,
+    )
 
 
 def require_size(size: int, most: int, form: str) -> None:

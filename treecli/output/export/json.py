@@ -6,11 +6,17 @@ from typing import Any
 
 from treecli.data.binning import Axis
 from treecli.data.schema import Column, Schema
+from treecli.features.arithmetic import Arithmetic, Rotation
+from treecli.features.calendar import CalendarPart
+from treecli.features.crosses import Cross
+from treecli.features.expression import Expression
+from treecli.features.stage import Transformer
+from treecli.output.export.features import tolerances
 from treecli.output.export.formula import Formula, require_size
 from treecli.output.export.spellings import PADDING, level_spellings, replacements
 from treecli.trees.ensemble import AS_MISSING, Ensemble, Node
 
-VERSION = 1
+VERSION, VERSION_WITH_FEATURES = 1, 2  # a model that needs nothing of the second keeps to the first
 MOST_NODES = 10_000_000
 LABEL_STEPS = (
     "Trim white space, and look the label up in its column's spellings.exact, where null means missing.",
@@ -45,6 +51,38 @@ def _axis(axis: Axis) -> dict[str, Any]:
     if axis.is_category:
         return {"column": axis.column, "level_cells": axis.level_cells.tolist()}
     return {"column": axis.column, "cuts": list(map(_limit, axis.cuts.tolist()))}
+
+
+def _feature(transformer: Transformer, tolerances: list[float] | None) -> dict[str, Any]:
+    match transformer:
+        case Expression(derivation=derivation):
+            inputs = {name: {"input": at} for at, name in enumerate(derivation.reads)}
+            return {"expression": derivation.fold(inputs, _operation)}
+        case Arithmetic():
+            return {"expression": _operation(transformer.operator, {"input": 0}, {"input": 1})}
+        case CalendarPart():
+            return {"part": transformer.part, "is_category": transformer.is_category}
+        case Rotation():
+            return {key: getattr(transformer, key).tolist() for key in ("weights", "centres", "lows", "highs")}
+    assert isinstance(transformer, Cross)
+    known = [list(map(_limit, each.tolist())) for each in transformer.known]
+    return {"known": known, "tolerances": tolerances, "keys": transformer.keys.tolist()}
+
+
+def _operation(operation: str, *operands: Any) -> dict[str, Any]:
+    return {"operation": operation, "of": [None if each != each else each for each in operands]}
+
+
+def _features(formula: Formula) -> dict[str, Any]:
+    if not formula.transformers:
+        return {}
+    slack = tolerances(formula.transformers, formula.column_count)
+    features = [
+        {"name": formula.schema.columns[value].name, "kind": each.kind, "inputs": list(map(int, each.inputs))}
+        | _feature(each, slack.get(value))
+        for value, each in enumerate(formula.transformers, formula.column_count)
+    ]
+    return {"features": features, "derived_offset": formula.derived_offset}
 
 
 class _Trees:
@@ -85,13 +123,14 @@ class _Trees:
 
 
 def to_json(formula: Formula, family: str) -> str:
-    schema, target = formula.schema, formula.schema.target
+    schema, target = formula.table, formula.schema.target
     no_trees = {"combine": "sum", "trees": [], "rankings": []}
     document = {
         "format": "treecli-export",
-        "version": VERSION,
+        "version": VERSION_WITH_FEATURES if formula.transformers else VERSION,
         "family": family,
         "columns": [_column(column, schema) for column in schema.columns],
+        **_features(formula),
         "label_matching": _label_matching(schema),
         "missing": schema.missing,
         "offset": schema.offset,
@@ -99,7 +138,7 @@ def to_json(formula: Formula, family: str) -> str:
         "link": formula.link,
         "cutoff": formula.cutoff,
         "base": formula.base.tolist(),
-        **(no_trees if formula.trees is None else _Trees(formula.trees, schema).document()),
+        **(no_trees if formula.trees is None else _Trees(formula.trees, formula.schema).document()),
         "tables": [{"axes": list(map(_axis, axes)), "scores": scores.tolist()} for axes, scores in formula.tables],
         "lines": [line._asdict() | {"slopes": line.slopes.tolist()} for line in formula.lines],
     }

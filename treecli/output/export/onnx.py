@@ -5,72 +5,31 @@ block of trees together, a level at a time, in double precision.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 from string import ascii_lowercase, ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ValueInfoProto, helper
 
 from treecli.data.schema import LARGEST_LOG, Schema
 from treecli.families.linear.design import FARTHEST
 from treecli.io.values.notation import MISSING_WORDS
 from treecli.model.links import LARGEST_EXPONENT
 from treecli.output.export.formula import TIE, Formula, as_trees, require_size
+from treecli.output.export.onnx_features import with_features
+from treecli.output.export.onnx_graph import DOUBLE, INTEGER, STRING, Graph, Value, column
 from treecli.output.export.spellings import PADDING, level_spellings, missing_numbers, replacements
 from treecli.runtime.errors import UserError
 from treecli.trees.ensemble import AS_MISSING, SURROGATE, Ensemble, leaf_mask
 
-DOUBLE, INTEGER, FLAG, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL, TensorProto.STRING
-
-Value = str  # the name of a tensor
 TREES_PER_BLOCK = 16  # bounds the memory that a row takes
 OPERATOR_SETS = {"": 18, "ai.onnx.ml": 3}
 TEXT_OPERATOR_SET = 20  # the first that can split and join text
 UNMATCHED, BLANK = -1, -2  # in place of a level's position
 EDGE = "\uffff"  # marks a label's ends; Unicode keeps it out of text
 MOST_NODES = 30_000_000  # an ONNX file holds 2 GB
-
-
-class Graph:
-    """`graph("Add", value, 1.0)` adds a node and gives its output. Anything but a name becomes a constant."""
-
-    def __init__(self, taken: set[str]) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[TensorProto] = []
-        self._names: Iterator[str] = (name for index in count() if (name := f"_{index}") not in taken)
-
-    def constant(self, values: Any) -> Value:
-        self.constants.append(numpy_helper.from_array(np.asarray(values), next(self._names)))
-        return self.constants[-1].name
-
-    def several(self, outputs: int, operator: str, *inputs: Any, **attributes: Any) -> list[Value]:
-        named = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        results = [next(self._names) for _ in range(outputs)]
-        self.nodes.append(helper.make_node(operator, named, results, **attributes))
-        return results
-
-    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        return self.several(1, operator, *inputs, **attributes)[0]
-
-    def output(self, value: Value, name: str, kind: int) -> ValueInfoProto:
-        self.nodes.append(helper.make_node("Identity", [value], [name]))
-        return column(name, kind)
-
-    def repeat(self, times: Any, start: Value, kind: int, step: Callable[[Value, Value], Value]) -> Value:
-        """`state = step(round, state)` so many times, on a matrix of this kind."""
-        outer, self.nodes = self.nodes, []
-        turn, going, state = (next(self._names) for _ in range(3))
-        describe, matrix = helper.make_tensor_value_info, [None, None]
-        inputs = [describe(turn, INTEGER, []), describe(going, FLAG, []), describe(state, kind, matrix)]
-        outputs = [describe(self("Identity", going), FLAG, []), describe(step(turn, state), kind, matrix)]
-        body, self.nodes = helper.make_graph(self.nodes, next(self._names), inputs, outputs), outer
-        return self("Loop", times, True, start, body=body)
-
-
-def column(name: str, kind: int) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, kind, ["rows"])
 
 
 class Splits(NamedTuple):
@@ -247,8 +206,8 @@ def _level_codes(graph: Graph, schema: Schema) -> Value:
     return graph.repeat(graph("Min", unmatched, 1), codes, INTEGER, match_the_rest)
 
 
-def _encoded(graph: Graph, schema: Schema) -> Value:
-    """[row, column]"""
+def _encoded(graph: Graph, schema: Schema) -> list[Value]:
+    """[column]"""
     if schema.level_counts.any():
         codes = graph("Cast", _level_codes(graph, schema), to=DOUBLE)
         codes = graph("Where", graph("Less", codes, 0.0), np.nan, codes)
@@ -258,8 +217,8 @@ def _encoded(graph: Graph, schema: Schema) -> Value:
         if feature.kind == "number":
             for blank in missing_numbers(schema):
                 value = graph("Where", graph("Equal", value, blank), np.nan, value)
-        values.append(graph("Unsqueeze", value, [1]))
-    return graph("Concat", *values, axis=1)
+        values.append(value)
+    return values
 
 
 def _lines(graph: Graph, formula: Formula, x: Value) -> Value:
@@ -278,13 +237,15 @@ def _lines(graph: Graph, formula: Formula, x: Value) -> Value:
 def _scores(graph: Graph, formula: Formula) -> Value:
     schema, trees = formula.schema, as_trees(formula)
     require_size(len(trees.nodes) + trees.values.size // 4, MOST_NODES, "ONNX")
-    x = _encoded(graph, schema)
+    values = with_features(graph, formula, _encoded(graph, formula.table))
+    x = graph("Concat", *(graph("Unsqueeze", value, [1]) for value in values), axis=1)
     walk = Walk(graph, trees, x)
     scores = graph("Expand", formula.base, graph("Concat", walk.rows, [1], axis=0))
     scores = graph("Add", scores, walk.median()) if trees.by_median else walk.total(scores)
     if formula.lines:
         scores = graph("Add", scores, _lines(graph, formula, x))
-    return graph("Add", scores, graph("Unsqueeze", schema.offset, [1])) if schema.offset else scores
+    offset = schema.offset if formula.derived_offset is None else values[formula.derived_offset]
+    return graph("Add", scores, graph("Unsqueeze", offset, [1])) if offset else scores
 
 
 def _link(graph: Graph, formula: Formula, scores: Value) -> Value:
@@ -316,7 +277,7 @@ def to_onnx(formula: Formula) -> bytes:
         raise UserError(f"ONNX cannot have an input and a result both named {taken[0]!r}. Rename the column and refit.")
     graph = Graph({*formula.inputs, *formula.outputs})
     outputs = _results(graph, formula, _link(graph, formula, _scores(graph, formula)))
-    kinds = dict.fromkeys(formula.inputs, "number") | {each.name: each.kind for each in formula.schema.columns}
+    kinds = dict.fromkeys(formula.inputs, "number") | {each.name: each.kind for each in formula.table.columns}
     inputs = [column(name, STRING if kind == "category" else DOUBLE) for name, kind in kinds.items()]
     operator_sets = OPERATOR_SETS | {"": TEXT_OPERATOR_SET} if "category" in kinds.values() else OPERATOR_SETS
     opsets = [helper.make_opsetid(*each) for each in operator_sets.items()]

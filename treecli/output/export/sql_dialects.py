@@ -9,6 +9,8 @@ from treecli.runtime.errors import UserError, suggestion
 
 TERMS_PER_GROUP = 32  # a long sum is a deep expression, and databases limit the depth
 
+Layer = dict[str, str]  # expressions by the names of their columns
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -110,6 +112,11 @@ def _with_exponent(value: float) -> str:
         return "9e999" if value > 0 else "-9e999"
     digits = repr(float(value))
     return digits if "e" in digits else f"{digits}e0"
+
+
+def then(layers: list[Layer], changes: Layer) -> list[Layer]:
+    """With one more layer, which passes on the columns that it does not change."""
+    return [*layers, {key: key for key in layers[-1]} | changes] if changes else layers
 
 
 def chain(operator: str, terms: Sequence[str]) -> str:

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.data.schema import Schema
-from treecli.output.export.sql_dialects import Dialect, chain
+from treecli.output.export.formula import split_features
+from treecli.output.export.sql_dialects import Dialect, Layer, chain
+from treecli.output.export.sql_lookups import table_entry
 from treecli.trees.ensemble import AS_MISSING, Ensemble, leaf_mask
 
 DEEPEST_CASE = 6  # SQLite's parser has a small stack, which the query around a tree needs too
 MANY_LEVELS = 24
-MOST_RANK_COLUMNS = 200
 MANY_USES = 8
+RANK_DIGITS = 3  # what a level's rank mostly takes, against one digit in each split
 SPLIT_FIELDS = ["feature", "threshold", "by_level", "slot"]
 LEAST_NODES = 10_000
 DEEPEST_WALK = 100
@@ -31,13 +33,33 @@ class Split(NamedTuple):
     slot: int
 
 
+def with_rank_columns(trees: Ensemble, schema: Schema, most: int) -> tuple[Ensemble, Layer]:
+    """Where several splits cut one ordering of many levels, a row's place in it is looked up once, as a further value
+    that they read instead. Orderings that would otherwise take the most text go first."""
+    counts, at = schema.level_counts, np.flatnonzero(trees.nodes["by_level"])
+    at = at[counts[trees.nodes["feature"][at]] > MANY_LEVELS]
+    pairs = np.column_stack([trees.nodes["feature"][at], trees.nodes["slot"][at]])
+    stretches, which, uses = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    order = np.argsort(-uses * counts[stretches[:, 0]], kind="stable")
+    shared = order[uses[order] > RANK_DIGITS][:most]
+    if not len(shared):
+        return trees, {}
+    values, columns = np.full(len(stretches), -1), {}
+    for value, stretch in enumerate(shared, len(counts)):
+        (feature, slot), values[stretch] = stretches[stretch], value
+        rank = table_entry(f"x{feature}", trees.level_ranks[slot : slot + counts[feature]])
+        columns[f"x{value}"] = f"NULLIF({rank}, {AS_MISSING})"
+    nodes, moved = trees.nodes.copy(), values[which.ravel()]
+    nodes["feature"][at[moved >= 0]], nodes["by_level"][at[moved >= 0]] = moved[moved >= 0], False
+    return trees._replace(nodes=nodes), columns
+
+
 class Conditions:
     """The splits of an ensemble as SQL. A set of levels is a string with a digit for each level, since DuckDB
     turns every long IN list into a join."""
 
     def __init__(self, trees: Ensemble, schema: Schema, dialect: Dialect) -> None:
         self.trees, self.level_counts, self.dialect = trees, schema.level_counts, dialect
-        self._ranked: dict[tuple[int, int], str] = {}
         self._test = cache(self._write_test)
         self._named: dict[str, str] = {}
 
@@ -51,26 +73,10 @@ class Conditions:
     def _ranks(self, feature: int, slot: int) -> np.ndarray:
         return self.trees.level_ranks[slot : slot + self.level_counts[feature]]
 
-    def rank_columns(self, most: int) -> dict[str, str]:
-        """Where many splits cut one ordering of many levels, a row's place in it is from now on looked up once."""
-        of_levels = self.trees.nodes[self.trees.nodes["by_level"]]
-        uses = Counter(of_levels[self.level_counts[of_levels["feature"]] > MANY_LEVELS][["feature", "slot"]].tolist())
-        shared = [stretch for stretch, count in uses.most_common(min(most, MOST_RANK_COLUMNS)) if count > MANY_USES]
-        self._ranked = {stretch: f"r{index}" for index, stretch in enumerate(shared)}
-        columns = {}
-        for (feature, slot), column in self._ranked.items():
-            ranks = self._ranks(feature, slot).tolist()
-            width = len(str(len(ranks)))
-            digits = "".join(f"{rank:0{width}}" for rank in ranks)
-            rank = f"CAST(substr('{digits}', {width} * (x{feature} - 1) + 1, {width}) AS INTEGER)"
-            columns[column] = f"NULLIF({rank}, {AS_MISSING})"
-        return columns
-
     def _write_test(self, split: Split, above: bool) -> str:
         """Whether the value is on that side of the threshold; NULL if it counts as missing."""
-        column = self._ranked.get((split.feature, split.slot)) if split.by_level else f"x{split.feature}"
-        if column:
-            return f"{column} {'>=' if above else '<'} {self.dialect.exact_number(split.threshold)}"
+        if not split.by_level:
+            return f"x{split.feature} {'>=' if above else '<'} {self.dialect.exact_number(split.threshold)}"
         ranks = self._ranks(split.feature, split.slot)
         digits = "".join(np.where(ranks == AS_MISSING, "?", np.where(ranks >= split.threshold, "1", "0")).tolist())
         digit = f"substr('{digits}', x{split.feature}, 1)"
@@ -200,6 +206,6 @@ def walked_sum(trees: Ensemble, schema: Schema, output: int) -> str:
         own = own[np.argsort(trees.depths[own], kind="stable")]
         for start in range(0, len(own), TREES_PER_BLOCK):
             totals.append(_Block(trees, schema, part).total(own[start : start + TREES_PER_BLOCK]))
-    used = set(np.unique(trees.nodes["feature"][~leaf_mask(trees.nodes)]).tolist())
-    cells = ", ".join(f"x{index}" if index in used else "NULL" for index in range(len(schema.columns)))
+    used = split_features(trees)
+    cells = ", ".join(f"x{index}" if index in used else "NULL" for index in range(max(used, default=0) + 1))
     return f"[{chain(' + ', totals or ['0'])} FOR cells IN [CAST([{cells}] AS DOUBLE[])]][1]"
