@@ -119,7 +119,7 @@ def test_a_value_that_is_not_finite_is_a_blank_with_its_cause(caplog):
     assert f"row {first}. It is derived as 'noise / count', and there 'count' is 0" in caplog.text
     table.loc[: first - 1, "y"] = np.nan  # so that rows are left out before the offset is looked at
     with pytest.raises(UserError, match=rf"row {first}, column 'o': the offset is missing.*'count' is 0"):
-        encoded(table, "y", derive="o = log(count)", offset="o")
+        encoded(table, "y", derive="o = log(count)", offset="o", task="regression")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from treecli.runtime.records import require
 
 Value = TypeVar("Value")
 
+AMOUNTS = ("number", "date", "time")  # the kinds of column that an expression can read
 FUNCTIONS = ("log", "sqrt", "abs")
 OPERATIONS: dict[str, np.ufunc] = {
     "+": np.add,
@@ -64,6 +65,10 @@ def _shown(text: str) -> str:
     return repr(text if len(text) <= LONGEST_SHOWN else text[: LONGEST_SHOWN - 3] + "...")
 
 
+def _error(text: str, problem: str) -> UserError:
+    return UserError(f"{option('derive', quoted=_shown(text))}: {problem}")
+
+
 def _unquoted(token: re.Match[str]) -> str:
     if token["quoted"] is None:
         return tidy(token["bare"])
@@ -99,7 +104,7 @@ class Derivation(NamedTuple):
         return list(dict.fromkeys(step.name for step in self.steps if isinstance(step, Name)))
 
     def error(self, problem: str) -> UserError:
-        return UserError(f"{option('derive', quoted=_shown(self.text))}: {problem}")
+        return _error(self.text, problem)
 
     def renamed(self, exact: Mapping[str, str]) -> "Derivation":
         expression = self.expression
@@ -134,7 +139,7 @@ class _Parser:
         self.operations = 0
 
     def error(self, problem: str) -> UserError:
-        return UserError(f"{option('derive', quoted=_shown(self.text))}: {problem}")
+        return _error(self.text, problem)
 
     def unexpected(self, wanted: str) -> UserError:
         if self.token is None:
@@ -248,7 +253,7 @@ def following(names: Iterable[str], derivations: list[Derivation]) -> set[str]:
 
 def check_derivations(schema: Schema) -> None:
     """Raise ValueError unless each reads only numbers that are there by then: it may come from an edited file."""
-    known = {source.name for source in schema.sources or () if source.kind in ("number", "date", "time")}
+    known = {source.name for source in schema.sources or () if source.kind in AMOUNTS}
     require(len(known) == len(schema.sources or ()), "the derived columns' sources")
     for each in derivations_of(schema):
         require(known.issuperset(each.reads) and each.name not in known, "the derived columns")

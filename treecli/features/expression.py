@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treecli.data.expressions import Derivation
+from treecli.data.expressions import AMOUNTS, Derivation
 from treecli.data.schema import Column
 from treecli.data.texts import Texts
 from treecli.features.crosses import Cross
@@ -30,7 +30,7 @@ class Expression(Transformer):
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(len(inputs) == len(self.derivation.reads), "the derived columns' sources")
-        require(all(column.kind in ("number", "date", "time") for column in inputs), "the derived columns' sources")
+        require(all(column.kind in AMOUNTS for column in inputs), "the derived columns' sources")
 
 
 def deriving_stage(given: Sequence[Column], derivations: list[Derivation], wanted: Sequence[Column]) -> FeatureStage:

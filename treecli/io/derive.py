@@ -8,7 +8,7 @@ import numpy as np
 
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
-from treecli.data.expressions import QUOTING, Derivation, behind, derivations_of, following
+from treecli.data.expressions import AMOUNTS, QUOTING, Derivation, behind, derivations_of, following
 from treecli.data.names import NameIndex
 from treecli.data.schema import Column, Schema
 from treecli.io.cells import Cells, Numbers, Places, Text, quoted
@@ -164,9 +164,6 @@ class TrainingReader(DerivingReader):
                     f"it reads the target {target!r}, so a model that used it would be told the answer. "
                     f"Remove it, or if it only serves the weight, give it to {option('drop')}."
                 )
-        for at in [*roles.categorical, *(at for role, at in roles.special.items() if role == "group")]:
-            if names[at] in read:
-                raise self._not_numbers(names[at], "is read as a category")
 
     def _not_numbers(self, name: str, problem: str) -> UserError:
         reader = next(each for each in self._derivations if name in each.reads)
@@ -195,6 +192,10 @@ class TrainingReader(DerivingReader):
             yield table
 
     def with_sources(self, data: Dataset) -> Dataset:
+        read = {name for each in self._derivations for name in each.reads}
+        for column in data.schema.columns:
+            if column.name in read and column.kind not in AMOUNTS:
+                raise self._not_numbers(column.name, f"is read as a {column.kind}")
         derived = tuple(each.text for each in self._derivations)
         schema = replace(data.schema, derived=derived, sources=tuple(self._read))
         return super().with_sources(replace(data, schema=schema))

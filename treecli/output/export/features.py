@@ -18,7 +18,6 @@ from treecli.runtime.errors import UserError, listing
 from treecli.runtime.naming import option
 
 SPELLED = (Expression, CalendarPart, Arithmetic, Rotation, Cross)  # each makes one feature
-FEWER_FEATURES = "The default gbm makes fewer features with auto_features=false."
 LOG_SLACK = 1e-13  # of the largest value; programs' logarithms differ in the last digit
 
 

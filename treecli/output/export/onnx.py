@@ -48,7 +48,7 @@ class Walk:
         self.graph, self.trees, self.x = graph, trees, x
         nodes, self.is_leaf = trees.nodes, leaf_mask(trees.nodes)
         self.roots = trees.starts[:-1]
-        self.ranks = np.where(trees.level_ranks == AS_MISSING, np.nan, trees.level_ranks)
+        self.ranks = np.where(trees.level_ranks == AS_MISSING, np.nan, trees.level_ranks).astype(np.float32)
         self.left = nodes["left"] + np.repeat(self.roots, np.diff(trees.starts))
         self.rows = graph("Shape", x, end=1)
 
@@ -80,7 +80,7 @@ class Walk:
             slot = graph("Gather", splits.slot, at)
             is_kept = graph("Or", graph("Less", slot, 0), graph("IsNaN", value))
             place = graph("Where", is_kept, 0, graph("Add", slot, graph("Cast", value, to=INTEGER)))
-            value = graph("Where", is_kept, value, graph("Gather", self.ranks, place))
+            value = graph("Where", is_kept, value, graph("Cast", graph("Gather", self.ranks, place), to=DOUBLE))
         return graph("Where", graph("Gather", splits.is_absent, at), np.nan, value) if splits.is_absent else value
 
     def _step(self, turn: Value, at: Value) -> Value:

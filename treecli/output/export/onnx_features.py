@@ -12,10 +12,11 @@ from treecli.features.expression import Expression
 from treecli.output.export.features import Whole, calendar_value, known_ranges, tolerances
 from treecli.output.export.formula import Formula
 from treecli.output.export.onnx_graph import DOUBLE, INTEGER, Graph, Value
+from treecli.output.export.onnx_log import rounded_log
 from treecli.runtime.arrays import Floats
 
 OPERATORS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "//": "Div", "%": "Mod"}
-OPERATORS |= {"negate": "Neg", "log": "Log", "sqrt": "Sqrt", "abs": "Abs"}
+OPERATORS |= {"negate": "Neg", "sqrt": "Sqrt", "abs": "Abs"}
 
 
 def _apply(graph: Graph, operation: str, *operands: Any) -> Value:
@@ -24,6 +25,8 @@ def _apply(graph: Graph, operation: str, *operands: Any) -> Value:
 
 def _operate(graph: Graph, operation: str, *operands: Value | float) -> Value:
     """Missing where the result is not finite."""
+    if operation == "log":
+        return rounded_log(graph, str(operands[0]))
     result = _apply(graph, operation, *operands)
     return graph("Where", graph("Less", graph("Abs", result), np.inf), result, np.nan)
 

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 DOUBLE, INTEGER, FLAG, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.BOOL, TensorProto.STRING
+SINGLE = TensorProto.FLOAT
 
 Value = str  # the name of a tensor
 

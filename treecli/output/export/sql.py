@@ -9,14 +9,13 @@ import numpy as np
 from treecli.data.schema import LARGEST_LOG, Column, Target
 from treecli.families.linear.design import FARTHEST
 from treecli.model.links import LARGEST_EXPONENT
-from treecli.output.export.features import FEWER_FEATURES
 from treecli.output.export.formula import TIE, Formula, Line, as_trees, require_size, split_features
 from treecli.output.export.sql_cells import input_layers, source_column
 from treecli.output.export.sql_dialects import Dialect, Layer, chain, find_dialect, identifier, then
 from treecli.output.export.sql_features import Features
 from treecli.output.export.sql_trees import Conditions, Tree, is_large, suits_lists, walked_sum, with_rank_columns
 from treecli.runtime.errors import UserError, listing
-from treecli.runtime.naming import option
+from treecli.runtime.naming import names_flags, option
 from treecli.runtime.progress import warn
 from treecli.trees.ensemble import Ensemble
 
@@ -185,9 +184,10 @@ def _query(layers: list[Layer], table: str, keep: Sequence[str], dialect: Dialec
 
     def select(layer: Layer) -> str:
         if len(layer) > dialect.most_columns:
+            plain = "-s auto_features=false" if names_flags() else "auto_features=False"
             raise UserError(
-                f"The query would need over {dialect.most_columns:,} columns. Fit fewer columns or trees. "
-                + FEWER_FEATURES
+                f"The query would need over {dialect.most_columns:,} columns. "
+                f"Fit fewer columns or trees, or a gbm with {plain}."
             )
         passed = ", ".join(key for key, value in layer.items() if key == value)
         columns = [f"{value} AS {key}" for key, value in layer.items() if key != value]
