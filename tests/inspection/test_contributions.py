@@ -9,7 +9,7 @@ import treecli
 from tests.inspection.fitted import EVERY, fitted
 from tests.support import mixed_table
 from treecli.api.explain import explanations
-from treecli.inspection.shap.contributions import MOST_SAMPLED, Sampler, contributions
+from treecli.inspection.shap.contributions import MOST_SAMPLED, Explainer, Sampler
 from treecli.inspection.shap.median_shap import median_shap
 from treecli.inspection.shap.tree_shap import mean_scores, tree_shap
 from treecli.output.plots.contributions import dependence
@@ -141,7 +141,7 @@ def test_log_targets_and_offsets():
 def test_an_additive_model_gives_its_own_terms():
     model, frame = fitted("ebm")
     x = model.read(frame).x
-    table, parts = treecli.contributions(model, frame), contributions(model.predictor, model.schema, x)
+    table, parts = treecli.contributions(model, frame), Explainer(model.predictor, model.schema).contributions(x)
     for term in model.predictor.terms:
         np.testing.assert_array_equal(table[term.name(model.schema)], term.look_up(x)[:, 0])
     assert len(parts.names) > len(x)

@@ -11,7 +11,7 @@ from treecli.api.run import ModelSource, ReadingOptions, Run, open_run
 from treecli.config.keywords import READING, passing_on_to, with_keywords
 from treecli.data.schema import Schema
 from treecli.inspection.naming import class_positions
-from treecli.inspection.shap.contributions import SAMPLES, Explanation, Sampler, contributions
+from treecli.inspection.shap.contributions import SAMPLES, Explainer, Explanation, Sampler
 from treecli.io.load import Batch, Source, load_batches
 from treecli.model.tasks import task_of
 from treecli.output.results import write_pictures
@@ -35,14 +35,15 @@ def _pieces(batches: Iterator[Batch], schema: Schema, row: int | None) -> Iterat
     """Stretches of rows small enough to explain at once, with their positions; or only the wanted row."""
     width = len(schema.columns) * task_of(schema).outputs
     size, seen = max(min(ROWS_PER_THREAD * thread_count(), VALUES_AT_A_TIME // width), 1), 0
-    for x, offset, kept, _ in batches:
+    for x, offset, kept, texts in batches:
         places = np.arange(x.shape[1])
         if row is None:  # a short first stretch lets `head` or a terminal have its lines soon
             stretches = np.split(places, places[size if seen else min(size, FIRST_ROWS) :: size])
         else:
             stretches = list(np.flatnonzero(places == row - 1 - seen)[:, None])
         for some in stretches:
-            yield seen + some, Batch(x.take(some, axis=1), None if offset is None else offset[some], kept.take(some))
+            offsets = None if offset is None else offset[some]
+            yield seen + some, Batch(x.take(some, axis=1), offsets, kept.take(some), texts)
         seen += len(places)
     if row is not None and row > seen:
         raise UserError(f"There is no row {row:,}: the data has {counted(seen, 'row')}.")
@@ -58,9 +59,10 @@ def explanations(
         raise UserError(f"{option('samples')} must be from 1 to {MOST_SAMPLES:,}, not {samples}.")
     schema, predictor = run.model.schema, run.model.predictor
     batches = load_batches(data, schema, run.reading(data, reading), keep, None if row is None else row - 1)
-    for places, (x, offset, kept, _) in _pieces(batches, schema, row):
-        parts = contributions(predictor, schema, x, offset, samples)
-        yield kept, Explanation(schema, parts, places, x, predictor.predict(x, offset))
+    explainer = Explainer(predictor, schema, samples)
+    for places, (x, offset, kept, texts) in _pieces(batches, run.model.feature_schema, row):
+        parts = explainer.contributions(x, offset, texts)
+        yield kept, Explanation(schema, parts, places, x, predictor.reading(texts).predict(x, offset), texts)
 
 
 class Drawing:
@@ -107,9 +109,8 @@ def explain_batches(
     for kept, found in explanations(run, data, keep, row, samples, reading):
         if folder:
             drawing.sampler.add(found)
-        after = (
-            {} if cutoff is None and interval is None else run.model.columns(found.x, found.predicted, cutoff, interval)
-        )
+        is_asked = cutoff is not None or interval is not None
+        after = run.model.columns(found.x, found.predicted, cutoff, interval, found.texts) if is_asked else {}
         yield found.table(kept, {"predicted" if name == "prediction" else name: after[name] for name in after})
     if folder:
         write_pictures(folder, drawing.figures(), image)

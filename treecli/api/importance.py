@@ -81,8 +81,8 @@ def _rank_one(runs: list[Run], run: Run, data: Source | None, how: Measuring, re
         resampling = rows_to_judge_by(run, data, reading).resampling(config)
         return measures.drop_columns(at_low_effort(config, len(resampling.data)), resampling)
     if how.method == "shap":
-        return measures.shap_ranking(model.predictor, model.schema, run.features(data, reading), config.seed)
-    if how.method == "terms" and isinstance(model.predictor, Tabulated):
+        return measures.shap_ranking(model.predictor, model.schema, *run.cells(data, reading), config.seed)
+    if how.method == "terms" and isinstance(model.learner, Tabulated):
         return measures.term_ranking(model.predictor, model.schema)
     measure = None if how.method == "own" else how.method
     if data is not None:
@@ -95,7 +95,7 @@ def _rank_one(runs: list[Run], run: Run, data: Source | None, how: Measuring, re
 def _check_comparable(run: Run, first: Run, method: str) -> None:
     predictor, target, wanted = run.model.predictor, run.model.schema.target, first.model.schema.target
     known = ["own", "permutation", "shap", "drop", *predictor.importances()]
-    if isinstance(predictor, Tabulated):
+    if isinstance(run.model.learner, Tabulated):
         known.append("terms")
     if method not in known:
         raise UserError(f"There is no method {method!r} for a {run.model.family} model. {suggestion(method, known)}")
@@ -108,7 +108,7 @@ def _check_comparable(run: Run, first: Run, method: str) -> None:
 def _warn_of_idle_options(runs: list[Run], how: Measuring) -> None:
     if how.method in (None, "permutation"):
         return
-    shuffles_too = how.method not in ("shap", "drop") and isinstance(runs[0].model.predictor, OutOfBag)
+    shuffles_too = how.method not in ("shap", "drop") and isinstance(runs[0].model.learner, OutOfBag)
     used = ("metric", "folds") if how.method == "drop" else ("metric", "repeats") if shuffles_too else ()
     for name in ("metric", "repeats", "folds"):
         if getattr(how, name) is not None and name not in used:

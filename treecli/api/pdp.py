@@ -11,6 +11,7 @@ from treecli.api.run import ModelSource, ReadingOptions, Run, Versus, open_rival
 from treecli.config.keywords import READING, passing_on_to, with_keywords
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect, joint_table
+from treecli.inspection.dependence.grid import DatePart, find_varied
 from treecli.inspection.dependence.study import EffectOptions, Subject, leading_columns, study
 from treecli.inspection.naming import class_positions
 from treecli.io.load import Source, load_labelled, load_unlabelled
@@ -66,12 +67,12 @@ def _sample(rows: Dataset, most: int, seed: int) -> Dataset:
     return rows.take(np.sort(generator(seed, "dependence").choice(len(rows), most, replace=False)))
 
 
-def _column_sets(subject: Subject, features: list[str], each: bool, top: int | None) -> list[list[int]]:
+def _column_sets(subject: Subject, features: list[str], each: bool, top: int | None) -> list[list[int | DatePart]]:
     if top is not None and (features or top < 1):
         raise UserError(
             f"{option('top')} takes a number from 1 up, and stands in for {option('feature')}. Give one or the other."
         )
-    positions = [subject.rows.schema.find(name) for name in features]
+    positions = [find_varied(subject.rows.schema, name) for name in features]
     if len(set(positions)) < len(positions):
         raise UserError(f"{option('feature')} names the same column twice. Choose two different ones.")
     if len(positions) > 2 and not each:
@@ -150,6 +151,8 @@ def effects(
         subjects = [subject._replace(rows=_sample(subject.rows, rows, seed)) for subject in whole]
         studied = [study(subjects, columns, options, seed) for columns in _column_sets(subjects[0], named, each, top)]
     found = Effects(studied, each or not named, outputs)
+    for remark in (remark for effect in found for remark in effect.remarks):
+        note(remark)
     if folder:
         _save(found, folder, plot is not False, surface, image)
     return found

@@ -16,6 +16,7 @@ from treecli.config.resolve import resolve_config, resolve_reading, with_data
 from treecli.config.schema import Config, Reading
 from treecli.config.space import search_space
 from treecli.data.dataset import Dataset
+from treecli.data.texts import QUIET_NAN, Texts
 from treecli.io.load import Source, load_batches, load_labelled
 from treecli.model.model import Model, load, model_file
 from treecli.model.predictions import HeldOut
@@ -192,11 +193,14 @@ class Run:
         """Labelled rows, with their weights, groups, times and folds where those columns are there."""
         return self._training_table if data is None else self._read(data, self.reading(data, reading))
 
-    def features(self, data: Source | None = None, reading: ReadingOptions = None) -> Floats:
-        """`x[column, row]` of rows that need no target."""
+    def cells(self, data: Source | None = None, reading: ReadingOptions = None) -> tuple[Floats, Texts | None]:
+        """`x[column, row]` of rows that need no target, and the texts behind it."""
         if data is None:
-            return self._training_table.x
-        return np.hstack([batch.x for batch in load_batches(data, self.model.schema, self.reading(data, reading))])
+            return self._training_table.x, self._training_table.texts
+        batches = list(load_batches(data, self.model.schema, self.reading(data, reading)))
+        texts = [batch.texts for batch in batches if batch.texts is not None]
+        cells, strings = [(each.keys | QUIET_NAN).view(np.float64) for each in texts], [each.strings for each in texts]
+        return np.hstack([batch.x for batch in batches]), Texts.of(cells, strings) if texts else None
 
     def evaluation_rows(self, data: Source | None = None, reading: ReadingOptions = None) -> EvaluationRows:
         """The rows that may judge the model."""

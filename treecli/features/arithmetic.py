@@ -75,12 +75,16 @@ class Rotation(Transformer):
         return [Column(" ".join(terms).removeprefix("+ ") + (" + …" if len(inputs) > len(order) else ""))]
 
     @np.errstate(all="ignore")
+    def term(self, position: int, values: Floats) -> Floats:
+        """What these values of one input add."""
+        held = values.clip(self.lows[position], self.highs[position])
+        return np.where(np.isnan(values), 0.0, self.weights[position] * (held - self.centres[position]))
+
+    @np.errstate(all="ignore")
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
         total = np.zeros(len(inputs[0]))
-        for values, weight, centre, low, high in zip(
-            inputs, self.weights, self.centres, self.lows, self.highs, strict=True
-        ):
-            total += np.where(np.isnan(values), 0.0, weight * (values.clip(low, high) - centre))
+        for position, values in enumerate(inputs):
+            total += self.term(position, values)
         return total[None]
 
     def check(self, inputs: Sequence[Column]) -> None:

@@ -8,17 +8,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import ClassVar
 
 import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Column, Schema
-from treecli.data.texts import Texts
+from treecli.data.texts import Texts, text_keys
 from treecli.runtime.arrays import Floats
 from treecli.runtime.records import require, stored
 
 Credits = dict[int, float]  # by column of the table; they sum to 1
+
+BACKGROUND_SIZE = 32
+NONE = np.empty(0)
+
+
+def _quantiles(values: Floats, weight: Floats) -> Floats:
+    """Values that occur, each standing for an equal share of the weight. Blanks come last, and text counts as blank."""
+    order = np.argsort(values, kind="stable")
+    reached = np.cumsum(weight[order])
+    chosen = values[order[reached.searchsorted((np.arange(BACKGROUND_SIZE) + 0.5) / BACKGROUND_SIZE * reached[-1])]]
+    return np.where(np.isnan(chosen), np.nan, chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +60,13 @@ class Transformer(ABC):
         """Raise ValueError unless it can safely run on such inputs: its fields may come from an edited file."""
 
 
-@stored("feature_stage", "column_count transformers outputs")
+@stored("feature_stage", "column_count transformers outputs background")
 @dataclass(frozen=True, eq=False)
 class FeatureStage:
     column_count: int
     transformers: tuple[Transformer, ...]
     outputs: tuple[int, ...]  # the values that are the features
+    background: tuple[Floats, ...] = ()  # [value]: its typical values, if contributions need them, or else empty
 
     @classmethod
     def adding(
@@ -67,6 +80,12 @@ class FeatureStage:
     def makers(self) -> list[Transformer | None]:
         """[value]: what makes it; None for a column."""
         return [*[None] * self.column_count, *(each for each in self.transformers for _ in range(each.width))]
+
+    @cached_property
+    def steps(self) -> list[tuple[int, Transformer]]:
+        """Each transformer, after the first value that it makes."""
+        firsts = accumulate((each.width for each in self.transformers), initial=self.column_count)
+        return list(zip(firsts, self.transformers, strict=False))
 
     @cached_property
     def credits(self) -> list[Credits]:
@@ -107,14 +126,30 @@ class FeatureStage:
             values.extend(transformer.transform([values[value] for value in transformer.inputs], texts))
         return values
 
+    def features(self, values: list[Floats]) -> Floats:
+        """[feature, row], from all the `values`."""
+        return np.array([values[value] for value in self.outputs])
+
     def transform(self, x: Floats, texts: Texts | None) -> Floats:
         """[feature, row], from `x[column, row]`."""
-        values = self.values(x, texts)
-        return np.array([values[value] for value in self.outputs])
+        return self.features(self.values(x, texts))
 
     def apply(self, data: Dataset) -> Dataset:
         """The rows with the features for their columns."""
         return replace(data, schema=self.schema(data.schema), x=self.transform(data.x, data.texts), texts=None)
+
+    def with_background(self, data: Dataset) -> "FeatureStage":
+        """With quantiles of whatever its features of several columns read, from the training rows. `explain` needs
+        them to tell which of the columns made a row's feature what it is; without them it goes by the credits."""
+        wanted = {value for first, each in self.steps if len(self.credits[first]) > 1 for value in each.inputs}
+        needed = tuple(each for first, each in self.steps if first <= max(wanted, default=-1))
+        values = replace(self, transformers=needed).values(data.x, data.texts)
+        background = [_quantiles(values[at], data.weight) if at in wanted else NONE for at in range(len(values))]
+        return replace(self, background=tuple(background) if wanted else ())
+
+    def typical(self, value: int) -> Floats:
+        """Its part of the background."""
+        return self.background[value] if value < len(self.background) else NONE
 
     def then(self, later: "FeatureStage") -> "FeatureStage":
         """One stage for this and a later one, whose columns are this one's features."""
@@ -122,7 +157,10 @@ class FeatureStage:
         place = [*self.outputs, *range(len(self.makers), len(self.makers) + made)]
         moved = [replace(each, inputs=tuple(place[value] for value in each.inputs)) for each in later.transformers]
         outputs = tuple(place[value] for value in later.outputs)
-        return FeatureStage(self.column_count, (*self.transformers, *moved), outputs)
+        known = dict(enumerate(self.background))
+        known |= {place[value]: each for value, each in enumerate(later.background) if len(each)}
+        background = tuple(known.get(value, NONE) for value in range(max(known, default=-1) + 1))
+        return FeatureStage(self.column_count, (*self.transformers, *moved), outputs, background)
 
     def check(self, schema: Schema) -> None:
         require(self.column_count == len(schema.columns), "the features and the columns")
@@ -134,3 +172,8 @@ class FeatureStage:
             each.check(inputs := [columns[value] for value in each.inputs])
             columns += each.columns(inputs)
         require(self.outputs and all(0 <= value < len(columns) for value in self.outputs), "the features")
+        require(len(self.background) <= len(columns), "the features' background")
+        for column, typical in zip(columns, self.background, strict=False):
+            require(typical.shape in ((0,), (BACKGROUND_SIZE,)), "the features' background")
+            are_levels = np.isin(typical[~np.isnan(typical)], np.arange(len(column.levels))).all()
+            require((are_levels or not column.levels) and not text_keys(typical).any(), "the features' background")

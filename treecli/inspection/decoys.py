@@ -8,6 +8,7 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.data.schema import Column
+from treecli.data.texts import text_keys
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
@@ -29,7 +30,8 @@ class _Groups:
         _, first_rows, self.of_row = np.unique(group, return_index=True, return_inverse=True)
         self.count, self.first_values = len(first_rows), x[:, first_rows]
         firsts = self.first_values[:, self.of_row]
-        self.is_constant: Bools = np.asarray(((x == firsts) | (np.isnan(x) & np.isnan(firsts))).all(axis=1))
+        same_text = np.isnan(x) & np.isnan(firsts) & (text_keys(x) == text_keys(firsts))
+        self.is_constant: Bools = np.asarray(((x == firsts) | same_text).all(axis=1))
 
 
 def _shuffled_between(x: Floats, groups: _Groups, random: np.random.Generator) -> Floats:

@@ -8,12 +8,16 @@ import pandas as pd
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
+from treecli.data.texts import Texts
 from treecli.families.forest.staged import pack_rows
+from treecli.inspection.naming import term_name
 from treecli.inspection.permutation import draw_shuffles, increases
 from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets
-from treecli.inspection.shap.contributions import contributions
+from treecli.inspection.shap.contributions import Explainer
+from treecli.inspection.staged import as_pipeline, terms_by_columns
 from treecli.model.abilities import OutOfBag, Predictor, TreePredictor
 from treecli.model.metrics import Metric
+from treecli.model.pipeline import feature_rows, learner_of
 from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, counted
@@ -75,12 +79,18 @@ def own_ranking(predictor: Predictor, schema: Schema, measure: str | None = None
     return Ranking(measure, meaning, "the training rows", schema.names, measures[measure], extras)
 
 
-def term_ranking(predictor: Tabulated, schema: Schema) -> Ranking:
-    names, values = [term.name(schema) for term in predictor.terms], [term.importance for term in predictor.terms]
-    return Ranking("terms", MEANINGS["score"], "the training rows", names, np.array(values))
+def term_ranking(predictor: Predictor, schema: Schema) -> Ranking:
+    """Of a tabulated learner. Terms of the same columns count as one, with the sum of their importances."""
+    stage, learner = as_pipeline(predictor, len(schema.columns)).stage, learner_of(predictor)
+    assert isinstance(learner, Tabulated)
+    merged = terms_by_columns(stage, [term.columns for term in learner.terms])
+    values = np.array([sum(learner.terms[at].importance for at in terms) for terms in merged.values()])
+    return Ranking(
+        "terms", MEANINGS["score"], "the training rows", [term_name(each, schema) for each in merged], values
+    )
 
 
-def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, seed: int) -> Ranking:
+def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, texts: Texts | None, seed: int) -> Ranking:
     """The mean size of each column's contributions, over the rows and any classes."""
     if not (rows := x.shape[1]):
         raise UserError(f"{option('data')} has no rows.")
@@ -88,7 +98,7 @@ def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, seed: int) -> 
     if rows > MOST_EXPLAINED_ROWS:
         x = x.take(generator(seed, "explained").choice(rows, MOST_EXPLAINED_ROWS, replace=False), axis=1)
         basis = f"a random {MOST_EXPLAINED_ROWS:,} of {basis}"
-    found = contributions(predictor, schema, x)
+    found = Explainer(predictor, schema).contributions(x, texts=texts)
     sizes = np.abs(found.by_column(len(x))).mean(axis=(0, 2))
     return Ranking("shap", f"mean absolute contribution to the {found.scale}", basis, schema.names, sizes)
 
@@ -112,9 +122,10 @@ def permute_held_out(predictor: Predictor, rows: Dataset, metric: Metric, repeat
 
 def permute_out_of_bag(predictor: Predictor, data: Dataset, metric: Metric, repeats: int, seed: int) -> Ranking | None:
     """Each training row is predicted by the trees that did not see it. None if the predictor cannot do that."""
-    if not isinstance(predictor, OutOfBag) or not isinstance(predictor, TreePredictor):
+    learner = learner_of(predictor)
+    if not isinstance(learner, OutOfBag) or not isinstance(learner, TreePredictor):
         return None
-    if (left_out := predictor.out_of_bag(data)) is None:
+    if (left_out := learner.out_of_bag(feature_rows(predictor, data))) is None:
         return None
     is_left_out = np.unpackbits(np.bitwise_or.reduce(left_out), count=len(data), bitorder="little")
     if len(rows := np.flatnonzero(is_left_out)) < 2:

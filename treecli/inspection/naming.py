@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from treecli.data.schema import Target
+from treecli.data.schema import Schema, Target
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 
@@ -16,6 +16,10 @@ def free_names(names: Iterable[str], taken: Iterable[str], suffix: str) -> list[
         used.add(name)
         found.append(name)
     return found
+
+
+def term_name(columns: Iterable[int], schema: Schema) -> str:
+    return " & ".join(schema.columns[column].name for column in columns)
 
 
 def class_positions(target: Target, labels: Sequence[str]) -> list[int]:

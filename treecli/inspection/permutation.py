@@ -1,17 +1,29 @@
 """Permutation importance: how much worse a predictor does when one column's values are dealt to other rows."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from treecli.data.dataset import Dataset
-from treecli.inspection.permutation_kernel import PermutedBlock, add_permuted, make_scratch
+from treecli.features.stage import FeatureStage
+from treecli.inspection.permutation_kernel import (
+    NO_SLOTS,
+    PermutedBlock,
+    Slots,
+    add_permuted,
+    add_permuted_features,
+    make_scratch,
+)
+from treecli.inspection.staged import altered_in_turn, as_pipeline, term_credits
 from treecli.model.abilities import Additive, Predictor, TreePredictor
 from treecli.model.links import apply_link
 from treecli.model.metrics import Metric
+from treecli.model.pipeline import Pipeline, learner_of
 from treecli.model.tasks import task_of
-from treecli.runtime.arrays import Bytes, Floats, Ints
+from treecli.runtime.arrays import Bytes, Floats, Ints, starts_of
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import checkpoint, run_blocks, run_parallel
@@ -21,6 +33,7 @@ from treecli.trees.ensemble import Ensemble
 
 VALUES_AT_A_TIME = 1 << 24
 VALUES_PER_BLOCK = 1 << 19
+FEATURES_PER_BLOCK = 1 << 21  # values, with their stand-ins
 STEPS_PER_CALL = 1 << 21  # row-tree-repeats, so that a call ends soon enough for Ctrl-C
 
 
@@ -46,35 +59,63 @@ def draw_shuffles(data: Dataset, repeats: int, seed: int) -> Shuffles:
     )
 
 
-def _block_size(row_values: int, wanted: int) -> int:
-    return max(min(VALUES_PER_BLOCK // row_values, wanted), 8) // 8 * 8  # packed rows come in eights
+def _block_size(most: int, wanted: int) -> int:
+    return max(min(most, wanted), 8) // 8 * 8  # packed rows come in eights
 
 
-def _by_tree_paths(trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
+def _slots(stage: FeatureStage, columns: range) -> Slots:
+    behind = [
+        [column - columns.start for column in stage.credits[value] if column in columns] for value in stage.outputs
+    ]
+    sizes, places = [len(each) for each in behind], np.array([*chain(*behind)], dtype=np.uint32)
+    table = np.full((len(columns), len(behind)), -1, dtype=np.int32)
+    table[places, np.repeat(np.arange(len(behind)), sizes)] = np.arange(len(places))
+    return Slots(starts_of(sizes).astype(np.uint32), places, table)
+
+
+def _feature_stand_ins(pipeline: Pipeline, x: Floats, replaced: dict[int, Floats]) -> tuple[Floats, Floats]:
+    """The features [feature, row], and their stand-ins [row, slot, repeat] in the order of `_slots`."""
+    values, repeats = pipeline.stage.values(x, pipeline.texts), len(next(iter(replaced.values())))
+    slots = [cells.T for feature in altered_in_turn(pipeline, values, replaced) for cells in feature.values()]
+    stand_ins = np.zeros((x.shape[1], max(len(slots), 1), repeats))  # the kernel reads one even where none is wanted
+    for slot, cells in enumerate(slots):
+        stand_ins[:, slot] = cells
+    return pipeline.stage.features(values), stand_ins
+
+
+def _by_tree_paths(predictor: Predictor, trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
     x, (repeats, rows), count = shuffles.data.x, shuffles.donors.shape, len(trees.depths)
     by_row = np.ascontiguousarray(x[columns.start : columns.stop].T)
     scores = np.tile(trees.base, (rows, 1))
     changes = np.empty((len(columns), repeats, *scores.shape))
+    slots, add, most_rows = NO_SLOTS, add_permuted, VALUES_PER_BLOCK // (len(columns) * repeats * len(trees.base))
+    if isinstance(predictor, Pipeline):
+        slots, add = _slots(predictor.stage, columns), add_permuted_features
+        most_rows = min(most_rows, FEATURES_PER_BLOCK // (len(slots.columns) * repeats + len(predictor.stage.makers)))
 
     def alter(start: int, stop: int) -> None:
         is_open = np.empty((0, 0), dtype=np.uint8)
         if shuffles.is_open is not None:
             is_open = np.unpackbits(shuffles.is_open[:, start // 8 :], axis=1, count=stop - start, bitorder="little")
-        stand_ins = by_row[shuffles.donors[:, start:stop]].transpose(1, 2, 0).copy()
-        swap = PermutedBlock(x[:, start:stop].copy(), columns.start, stand_ins, is_open)
-        block, scratch = np.zeros((len(trees.base), stand_ins.size)), make_scratch(trees, swap)
+        own, dealt = x[:, start:stop].copy(), by_row[shuffles.donors[:, start:stop]]
+        if isinstance(predictor, Pipeline):
+            replaced = dict(zip(columns, dealt.transpose(2, 0, 1), strict=True))
+            own, stand_ins = _feature_stand_ins(predictor, own, replaced)
+        else:
+            stand_ins = dealt.transpose(1, 2, 0).copy()
+        swap = PermutedBlock(own, columns.start, len(columns), slots, stand_ins, is_open)
+        block, scratch = np.zeros((len(trees.base), dealt.size)), make_scratch(trees, swap)
         for first in range(0, count, step := max(STEPS_PER_CALL // ((stop - start) * repeats), 1)):
             checkpoint()
-            add_permuted(trees, (first, min(first + step, count)), swap, scratch, scores[start:stop], block)
-        changes[:, :, start:stop] = block.reshape(-1, *stand_ins.shape).transpose(2, 3, 1, 0)
+            add(trees, (first, min(first + step, count)), swap, scratch, (scores[start:stop], block))
+        changes[:, :, start:stop] = block.reshape(-1, stop - start, len(columns), repeats).transpose(2, 3, 1, 0)
         if shuffles.is_open is not None:
             scale = count / is_open.sum(axis=0)
             scores[start:stop] *= scale[:, None]
             changes[:, :, start:stop] *= scale[:, None]
 
     # Large trees must serve many rows once they are in the cache.
-    wanted = max(len(trees.nodes) // max(count, 1) // 2, 128)
-    run_blocks(alter, rows, _block_size(len(columns) * repeats * len(trees.base), wanted))
+    run_blocks(alter, rows, _block_size(most_rows, max(len(trees.nodes) // max(count, 1) // 2, 128)))
     return Altered(scores, changes)
 
 
@@ -93,19 +134,21 @@ def _apart(terms: list[tuple[int, ...]], columns: range) -> Iterator[list[int]]:
         yield together
 
 
-def _by_terms(predictor: Additive, shuffles: Shuffles, columns: range) -> Altered:
-    x, (repeats, rows), terms = shuffles.data.x, shuffles.donors.shape, predictor.term_columns()
-    scores = np.tile(predictor.intercept, (rows, 1))
+def _by_terms(predictor: Predictor, learner: Additive, shuffles: Shuffles, columns: range) -> Altered:
+    x, (repeats, rows) = shuffles.data.x, shuffles.donors.shape
+    stage = as_pipeline(predictor, len(x)).stage
+    terms = [tuple(term_credits(stage, features)) for features in learner.term_columns()]
+    scores = np.tile(learner.intercept, (rows, 1))
     changes = np.zeros((len(columns), repeats, *scores.shape))
     sets = list(_apart(terms, columns))
 
     def alter(start: int, stop: int) -> None:
-        own = predictor.term_scores(x[:, start:stop].copy())
+        own = learner.term_scores(predictor.features(x[:, start:stop].copy()))
         scores[start:stop] += own.sum(axis=1)
         for together in sets:
             copies = np.tile(x[:, start:stop], repeats)
             copies[together] = x[np.array(together)[:, None], shuffles.donors[:, start:stop].ravel()]
-            moved = predictor.term_scores(copies).reshape(repeats, *own.shape) - own
+            moved = learner.term_scores(predictor.features(copies)).reshape(repeats, *own.shape) - own
             for index, term in enumerate(terms):
                 for column in set(term).intersection(together):
                     changes[column - columns.start, :, start:stop] += moved[:, :, index]
@@ -118,18 +161,16 @@ def _shortcut(predictor: Predictor) -> Callable[[Shuffles, range], Altered] | No
     """A way to redo only the part of the scores that a column bears on, if the predictor is a sum of parts."""
     if not predictor.predicts_from_scores:
         return None
-    if isinstance(predictor, Additive):
-        return lambda shuffles, columns: _by_terms(predictor, shuffles, columns)
-    if isinstance(predictor, TreePredictor):
-        trees = predictor.trees
-        if not trees.by_median and not len(trees.surrogates):
-            return lambda shuffles, columns: _by_tree_paths(trees, shuffles, columns)
+    if isinstance(learner := learner_of(predictor), Additive):
+        return partial(_by_terms, predictor, learner)
+    if isinstance(learner, TreePredictor) and not (learner.trees.by_median or len(learner.trees.surrogates)):
+        return partial(_by_tree_paths, predictor, learner.trees)
     return None
 
 
 def increases_by_overwriting(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
     """`increases` for any predictor."""
-    data, x = shuffles.data, shuffles.data.x.copy()
+    data, x, predictor = shuffles.data, shuffles.data.x.copy(), predictor.reading(shuffles.data.texts)
     before = metric.loss(data.y, predictor.predict(x, data.offset), data.weight)
     found = np.empty((len(shuffles.donors), len(x)))
     with task("Shuffling columns", found.size) as advance:
@@ -143,8 +184,8 @@ def increases_by_overwriting(predictor: Predictor, shuffles: Shuffles, metric: M
 
 
 def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
-    """[repeat, column]: how much the loss rises when that column is shuffled."""
-    if (alter := _shortcut(predictor)) is None:
+    """[repeat, column]: how much the loss rises when that column is shuffled, and with it all its features."""
+    if (alter := _shortcut(predictor.reading(shuffles.data.texts))) is None:
         return increases_by_overwriting(predictor, shuffles, metric)
     data, count = shuffles.data, len(shuffles.data.x)
 
@@ -157,7 +198,10 @@ def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Float
         losses = run_parallel(lambda repeats: [loss(scores + change) for change in repeats], list(changes))
         return np.array(losses).T - loss(scores)
 
-    size = max(VALUES_AT_A_TIME // (shuffles.donors.size * task_of(data).score_count(predictor.link)), 1)
+    per_column = shuffles.donors.size * task_of(data).score_count(predictor.link)
+    size = max(
+        VALUES_AT_A_TIME // (per_column + (len(predictor.stage.outputs) if isinstance(predictor, Pipeline) else 0)), 1
+    )
     found = []
     with task("Shuffling columns", count) as advance:
         for first in range(0, count, size):

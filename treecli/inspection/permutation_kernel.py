@@ -1,10 +1,10 @@
 """How an ensemble's scores change when one column at a time takes other values.
 
-An altered copy of a row follows the row until a split on that column sends it the other way. Most copies never
-stray, and those that do need routing only from there down.
+An altered copy of a row follows the row until a split on a feature of that column sends it the other way. Most copies
+never stray, and those that do need routing only from there down.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,28 @@ from treecli.trees.predict import LANES, is_plain
 from treecli.trees.primitives import child
 
 
-class PermutedBlock(NamedTuple):
-    """A block of rows, and the values that stand in for those of a stretch of columns."""
+class Slots(NamedTuple):
+    """Where features are made of columns, each has a slot for every shuffled column that it depends on. Columns are
+    counted from the first that is shuffled."""
 
-    x: Floats  # [column, row]
+    starts: np.ndarray  # [feature + 1]: its run of slots
+    columns: np.ndarray  # [slot]
+    table: Ints32  # [column, feature]: the slot, or -1
+
+
+# Where the features are the columns, each that is shuffled has one slot, and no table is needed.
+NO_SLOTS = Slots(np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.uint32), np.empty((0, 0), dtype=np.int32))
+
+
+class PermutedBlock(NamedTuple):
+    """A block of rows, and the values that stand in for theirs when each of a stretch of columns is shuffled.
+    A position in [row, column, repeat], flattened, names a copy."""
+
+    x: Floats  # [feature, row]
     first_column: int
-    stand_ins: Floats  # [row, column - first_column, repeat]; a position in it, flattened, names a copy
+    columns: int
+    slots: Slots
+    stand_ins: Floats  # [row, slot, repeat]
     is_open: Bytes  # [tree, row]: which rows each tree predicts; empty if all do
 
 
@@ -34,14 +50,18 @@ class PathScratch(NamedTuple):
 
 
 STRAY = np.dtype([(name, np.uint32) for name in ("copy", "lane", "column", "at")])
+Stray = Any
+Case = tuple[bool, bool]  # whether the splits are plain, and whether there are `Slots`
+Sums = tuple[Floats, Floats]  # scores [row, output], and what the stand-ins would add to those [output, copy]
 
 
 def make_scratch(trees: Ensemble, swap: PermutedBlock) -> PathScratch:
+    (rows, _, repeats), most_slots = swap.stand_ins.shape, int(np.diff(swap.slots.starts).max(initial=1))
     return PathScratch(
         rows=np.empty(LANES, dtype=np.uint32),
         paths=np.zeros((trees.depths.max(initial=0) + 1, LANES), dtype=np.uint32),
-        strayed_in=np.full(swap.stand_ins.size, -1, dtype=np.int32),
-        strays=np.empty(LANES * swap.stand_ins.shape[2] + 1, dtype=STRAY),
+        strayed_in=np.full(rows * swap.columns * repeats, -1, dtype=np.int32),
+        strays=np.empty(LANES * most_slots * repeats + 1, dtype=STRAY),
     )
 
 
@@ -62,45 +82,64 @@ def _descend(trees: Ensemble, tree: int, swap: PermutedBlock, count: int, scratc
 
 
 @inline
+def _slots_of(swap: PermutedBlock, feature: np.uint32, staged: bool) -> tuple[np.uint64, np.uint64]:
+    if staged:
+        return np.uint64(swap.slots.starts[feature]), np.uint64(swap.slots.starts[feature + np.uint32(1)])
+    slot = np.uint64(feature - swap.first_column)  # wraps around for earlier columns
+    return slot, slot + np.uint64(slot < np.uint64(swap.columns))
+
+
+@inline
 def _find_strays(
-    trees: Ensemble, tree: int, level: int, swap: PermutedBlock, count: int, scratch: PathScratch, plain: bool
+    trees: Ensemble, tree: int, level: int, swap: PermutedBlock, count: int, scratch: PathScratch, case: Case
 ) -> int:
     """List the copies that first leave their rows at this level, and return how many there are."""
-    root, found = np.uint64(trees.starts[tree]), np.uint64(0)
+    root, found, (plain, staged) = np.uint64(trees.starts[tree]), np.uint64(0), case
     here, below, stand_ins = scratch.paths[level], scratch.paths[level + 1], swap.stand_ins.flat
-    columns, repeats = np.uint64(swap.stand_ins.shape[1]), np.uint64(swap.stand_ins.shape[2])
+    slots, repeats = np.uint64(swap.stand_ins.shape[1]), np.uint64(swap.stand_ins.shape[2])
     for lane in range(np.uint64(count)):
-        index, own = root + here[lane], below[lane]
-        column = trees.nodes[index]["feature"]
-        place = np.uint64(column - swap.first_column)  # wraps around for earlier columns
-        if own == here[lane] or place >= columns:
+        index, own, row = root + here[lane], below[lane], scratch.rows[lane]
+        if own == here[lane]:
             continue
-        first = (scratch.rows[lane] * columns + place) * repeats
-        for copy in range(first, first + repeats):
-            stray, at, last = (
-                scratch.strays[found],
-                _next_node(trees, index, stand_ins[copy], plain),
-                scratch.strayed_in[copy],
-            )
-            stray["copy"], stray["lane"], stray["column"], stray["at"] = copy, lane, column, at
-            scratch.strayed_in[copy] = tree if at != own else last
-            found += np.uint64((at != own) & (last != tree))
+        feature = trees.nodes[index]["feature"]
+        start, stop = _slots_of(swap, feature, staged)
+        for slot in range(start, stop):
+            column = np.uint64(swap.slots.columns[slot]) if staged else np.uint64(feature)
+            first_value = (row * slots + slot) * repeats
+            first = (row * np.uint64(swap.columns) + column) * repeats if staged else first_value
+            for repeat in range(repeats):
+                stray, copy = scratch.strays[found], first + repeat
+                at, last = _next_node(trees, index, stand_ins[first_value + repeat], plain), scratch.strayed_in[copy]
+                stray["copy"], stray["lane"], stray["column"], stray["at"] = copy, lane, column, at
+                scratch.strayed_in[copy] = max(last, np.int32(tree) if at != own else np.int32(-1))
+                found += np.uint64((at != own) & (last != tree))
     return int(np.int64(found))
 
 
 @inline
+def _stray_value(swap: PermutedBlock, stray: Stray, row: np.uint32, feature: np.uint32, staged: bool) -> float:
+    """Both candidates are read, so that choosing needs no branch."""
+    own, copy, column = swap.x[feature, row], stray["copy"], stray["column"]
+    if not staged:
+        stand_in = swap.stand_ins.flat[copy]
+        return stand_in if feature == column else own
+    slot, (_, slots, repeats) = swap.slots.table[column, feature], swap.stand_ins.shape
+    stand_in = swap.stand_ins.flat[np.uint64(copy + (row * (slots - swap.columns) + max(slot, 0) - column) * repeats)]
+    return stand_in if slot >= 0 else own
+
+
+@inline
 def _descend_strays(
-    trees: Ensemble, tree: int, steps: int, swap: PermutedBlock, count: int, scratch: PathScratch, plain: bool
+    trees: Ensemble, tree: int, steps: int, swap: PermutedBlock, count: int, scratch: PathScratch, case: Case
 ) -> None:
-    root, stand_ins = np.uint64(trees.starts[tree]), swap.stand_ins.flat
+    root, (plain, staged) = np.uint64(trees.starts[tree]), case
     for _ in range(steps):
         has_moved = False
         for position in range(np.uint64(count)):
             stray = scratch.strays[position]
             at = stray["at"]
-            feature = trees.nodes[root + at]["feature"]
-            own, stand_in = swap.x[feature, scratch.rows[stray["lane"]]], stand_ins[stray["copy"]]
-            stray["at"] = _next_node(trees, root + at, stand_in if feature == stray["column"] else own, plain)
+            value = _stray_value(swap, stray, scratch.rows[stray["lane"]], trees.nodes[root + at]["feature"], staged)
+            stray["at"] = _next_node(trees, root + at, value, plain)
             has_moved |= stray["at"] != at
         if not has_moved:
             break
@@ -120,12 +159,12 @@ def _add_changes(trees: Ensemble, tree: int, count: int, scratch: PathScratch, c
 
 @inline
 def _follow_copies(
-    trees: Ensemble, tree: int, swap: PermutedBlock, count: int, scratch: PathScratch, changes: Floats, plain: bool
+    trees: Ensemble, tree: int, swap: PermutedBlock, count: int, scratch: PathScratch, changes: Floats, case: Case
 ) -> None:
-    _descend(trees, tree, swap, count, scratch, plain)
+    _descend(trees, tree, swap, count, scratch, case[0])
     for level in range(trees.depths[tree]):
-        strays = _find_strays(trees, tree, level, swap, count, scratch, plain)
-        _descend_strays(trees, tree, trees.depths[tree] - level - 1, swap, strays, scratch, plain)
+        strays = _find_strays(trees, tree, level, swap, count, scratch, case)
+        _descend_strays(trees, tree, trees.depths[tree] - level - 1, swap, strays, scratch, case)
         _add_changes(trees, tree, strays, scratch, changes)
 
 
@@ -149,12 +188,11 @@ def _fill_lanes(swap: PermutedBlock, tree: int, row: int, scratch: PathScratch) 
     return count, row
 
 
-@kernel
-def add_permuted(
-    trees: Ensemble, which: tuple[int, int], swap: PermutedBlock, scratch: PathScratch, scores: Floats, changes: Floats
+@inline
+def _add_permuted(
+    trees: Ensemble, which: tuple[int, int], swap: PermutedBlock, scratch: PathScratch, sums: Sums, staged: bool
 ) -> None:
-    """Add the trees in the range `which` to `scores[row, output]`, and what the stand-ins would add to those
-    to `changes[output, copy]`. The ensemble has no surrogates."""
+    scores, changes = sums
     plain = is_plain(trees, swap.x, 0, len(scores))
     for value in swap.stand_ins.flat:
         plain &= not np.isnan(value)
@@ -163,7 +201,23 @@ def add_permuted(
         while row < len(scores):
             count, row = _fill_lanes(swap, tree, row, scratch)
             if plain:  # a constant lets the compiler drop the general rule from this copy of the loops
-                _follow_copies(trees, tree, swap, count, scratch, changes, True)
+                _follow_copies(trees, tree, swap, count, scratch, changes, (True, staged))
             else:
-                _follow_copies(trees, tree, swap, count, scratch, changes, False)
+                _follow_copies(trees, tree, swap, count, scratch, changes, (False, staged))
             _add_leaves(trees, tree, count, scratch, scores)
+
+
+@kernel
+def add_permuted(
+    trees: Ensemble, which: tuple[int, int], swap: PermutedBlock, scratch: PathScratch, sums: Sums
+) -> None:
+    """Add the trees in the range `which` to the sums. The ensemble has no surrogates, and its features are columns."""
+    _add_permuted(trees, which, swap, scratch, sums, False)
+
+
+@kernel
+def add_permuted_features(
+    trees: Ensemble, which: tuple[int, int], swap: PermutedBlock, scratch: PathScratch, sums: Sums
+) -> None:
+    """`add_permuted`, by the block's slots."""
+    _add_permuted(trees, which, swap, scratch, sums, True)

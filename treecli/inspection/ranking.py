@@ -74,7 +74,7 @@ def by_own_measure(
     """With the out-of-bag permutation importance beside it, where the model and the training file give one."""
     predictor = model.predictor
     ranking = importance.own_ranking(predictor, model.schema, measure)
-    if not isinstance(predictor, OutOfBag):
+    if not isinstance(model.learner, OutOfBag):
         return ranking
     try:
         data = read_rows().rows

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from treecli.runtime.arrays import Floats, Index, Ints
+from treecli.runtime.arrays import Floats, Index, Ints, starts_of, stretches
 from treecli.runtime.jit import helper, inline, kernel
 from treecli.runtime.parallel import run_parallel
 from treecli.runtime.records import stored
@@ -151,6 +151,18 @@ def make_ensemble(nodes: Nodes, starts: Ints, values: Floats, level_ranks: Ranks
         tree_outputs=np.zeros(count, dtype=np.int64),
         base=base,
         by_median=False,
+    )
+
+
+def take_trees(trees: Ensemble, chosen: Ints) -> Ensemble:
+    """Some of the trees, with the same base and tables. They may not have surrogates."""
+    sizes = np.diff(trees.starts)[chosen]
+    return trees._replace(
+        nodes=trees.nodes.take(stretches(trees.starts[chosen], sizes)),
+        starts=starts_of(sizes),
+        depths=trees.depths[chosen],
+        tree_weights=trees.tree_weights[chosen],
+        tree_outputs=trees.tree_outputs[chosen],
     )
 
 

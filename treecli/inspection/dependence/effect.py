@@ -53,6 +53,15 @@ class Effect:
         return f"change in mean {what}" if self.is_centred else f"mean {what}"
 
     @property
+    def remarks(self) -> list[str]:
+        """What a reader must know about the points."""
+        return [
+            f"Every {grid.column.name} on the grid is {grid.shared}, so that shorter cycles do not blur the trend."
+            for grid in self.grids
+            if grid.shared
+        ]
+
+    @property
     def outputs(self) -> list[int]:
         """Those worth drawing: of two classes, the positive one."""
         return task_of(self.target).telling_outputs
@@ -60,7 +69,7 @@ class Effect:
     @cached_property
     def counts(self) -> Ints:
         """[*grid]: how many rows lie nearest to each point."""
-        cells = np.array([grid.nearest(self.rows.x[grid.position]) for grid in self.grids])
+        cells = np.array([grid.nearest(grid.read(self.rows.x)) for grid in self.grids])
         counts = np.zeros([len(grid.values) for grid in self.grids], dtype=np.int64)
         np.add.at(counts, tuple(cells[:, (cells >= 0).all(axis=0)]), 1)
         return counts

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 
 from treecli.data.dataset import Dataset
-from treecli.data.schema import Column
+from treecli.data.names import NameIndex
+from treecli.data.schema import Column, Schema
+from treecli.features.calendar import LEVELS, Part, calendar_part
+from treecli.inspection.dependence.dates import MOVABLE, in_step, moved, part_column
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
@@ -22,6 +25,16 @@ class Grid(NamedTuple):
     position: int  # of the column in the model
     column: Column
     values: Floats  # encoded; NaN is a blank
+    part: Part | None = None  # the values and `column` are of this part of the date at `position`
+    shared: str = ""  # what dates in step have in common, such as "a Monday at 12:00"
+
+    def read(self, x: Floats) -> Floats:
+        """The rows' own values."""
+        return x[self.position] if self.part is None else calendar_part(self.part, x[self.position])
+
+    def overwrite(self, cells: Floats, values: Floats) -> Floats:
+        """What the column's cells become at some of the grid's values; the two broadcast."""
+        return values if self.part is None else moved(self.part, cells, values)
 
     def spelled(self) -> Any:
         """The values for a table."""
@@ -73,15 +86,49 @@ def _levels(values: Floats, column: Column, size: int) -> Floats:
     return np.sort(np.argsort(-counts, kind="stable")[:size]).astype(np.float64)
 
 
-def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TAIL) -> Grid:
-    """At most `size` values of a column, chosen from the rows."""
+def make_grid(data: Dataset, position: int, size: int = POINTS, tail: float = TAIL, has_cycles: bool = False) -> Grid:
+    """At most `size` values of a column, chosen from the rows; or in step, for a date whose cycles the model knows."""
     column, values = data.schema.columns[position], on_scale(data.x[position])
     values = values[np.isfinite(values)]
     if column.levels:
         return Grid(position, column, _levels(values, column, size))
     if not len(values):
         raise UserError(f"{column.name!r} has no values in these rows. Give some with {option('values')}.")
+    if has_cycles and (found := in_step(values, size, tail)):
+        return Grid(position, column, found[0], shared=found[1])
     return Grid(position, column, _numbers(values, size, tail))
+
+
+class DatePart(NamedTuple):
+    """Such as `hour(date)`."""
+
+    position: int
+    part: Part
+
+
+def find_varied(schema: Schema, name: str) -> int | DatePart:
+    """The column that a user means, or else the part of a date."""
+    part, _, rest = name.strip().partition("(")
+    if part not in MOVABLE or not rest.endswith(")") or NameIndex(schema.names).matches(name):
+        return schema.find(name)
+    if (column := schema.columns[position := schema.find(rest[:-1])]).kind != "date":
+        raise UserError(f"{name!r} needs a date, and {column.name!r} is a {column.kind}.")
+    return DatePart(position, part)
+
+
+def part_grid(data: Dataset, wanted: DatePart, values: Sequence[Any] | None) -> Grid:
+    """The values that the rows have, or a user's own."""
+    position, part = wanted
+    grid = Grid(position, part_column(part, data.schema.columns[position]), np.empty(0), part)
+    if values is None:
+        own = grid.read(data.x)
+        if np.isnan(own).all():
+            raise UserError(f"{grid.column.name!r} has no values in these rows.")
+        return grid._replace(values=np.unique(own[~np.isnan(own)]))
+    given, possible = given_grid(position, grid.column, values).values, np.arange(len(LEVELS[part])) + (part == "month")
+    if not np.isin(given[~np.isnan(given)], possible).all():
+        raise UserError(f"{grid.column.name!r} takes whole numbers from {possible[0]} to {possible[-1]}.")
+    return grid._replace(values=given)
 
 
 def given_grid(position: int, column: Column, values: Sequence[Any]) -> Grid:

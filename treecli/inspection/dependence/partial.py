@@ -10,6 +10,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
 from treecli.inspection.dependence.curves import make_curves
 from treecli.inspection.dependence.grid import Grid
+from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
@@ -68,6 +69,7 @@ def cluster_curves(curves: Floats, weight: Floats, count: int, seed: int) -> Int
 
 MOST_BLOCK_ROWS = 1024  # blocks do not depend on the threads, so neither do the sums
 BLOCK_VALUES = 1 << 20
+BLOCK_FEATURES = 1 << 22  # values, of those that change from point to point
 ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
 DRAW_BLOCK_ROWS = 512  # few enough for their draws to stay in the cache
 
@@ -101,13 +103,16 @@ def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid
     """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
     target, total = data.schema.target, data.weight.sum()
     shape = (prod(len(grid.values) for grid in grids), task_of(target).outputs)
-    most = DRAW_BLOCK_ROWS if isinstance(predictor, Posterior) else MOST_BLOCK_ROWS
+    pipeline = as_pipeline(predictor, len(data.x), data.texts)
+    most = DRAW_BLOCK_ROWS if isinstance(pipeline.learner, Posterior) else MOST_BLOCK_ROWS
+    varied = len(features_reading(pipeline.stage, (grid.position for grid in grids))) or 1
     size = int(np.clip(BLOCK_VALUES // prod(shape), 16, most))
+    size = max(min(size, BLOCK_FEATURES // (varied * shape[0])), 1)
     held = len(data) * (ICE_COPIES if ice else 1 / size) + ICE_COPIES * size
     require_memory(
         8 * held * prod(shape), "This partial dependence", f"Use a smaller {option('grid')} or fewer {option('rows')}."
     )
-    curves, kept = make_curves(predictor, grids), np.empty((len(data), *shape)) if ice else None
+    curves, kept = make_curves(pipeline, grids), np.empty((len(data), *shape)) if ice else None
 
     def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
         rows = data.take(np.arange(start, stop))

@@ -9,15 +9,19 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.names import LevelIndex
+from treecli.data.schema import Column, Schema
+from treecli.features.calendar import CalendarPart
 from treecli.inspection.dependence.effect import BAND_LEVEL, Effect
-from treecli.inspection.dependence.grid import POINTS, TAIL, Grid, given_grid, make_grid, on_scale
+from treecli.inspection.dependence.grid import POINTS, TAIL, DatePart, Grid, given_grid, make_grid, on_scale, part_grid
 from treecli.inspection.dependence.partial import Dependence, cluster_curves, partial_dependence
 from treecli.inspection.importance import direct_measure
+from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor, TreePredictor
+from treecli.model.pipeline import Pipeline, learner_of
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
-from treecli.trees.ensemble import Ensemble, leaf_mask
+from treecli.trees.ensemble import leaf_mask
 
 MOST_POINTS = 10_000
 MOST_CLUSTERS = 9
@@ -78,46 +82,76 @@ def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int
     return ([at for at in ranked if measure[at] > 0] or ranked or [0])[:count]
 
 
-def _grids(rows: Dataset, positions: Sequence[int], request: EffectOptions) -> list[Grid]:
+def _has_cycles(predictor: Predictor, position: int) -> bool:
+    transformers = predictor.stage.transformers if isinstance(predictor, Pipeline) else ()
+    return any(isinstance(each, CalendarPart) and each.inputs == (position,) for each in transformers)
+
+
+def _of_one_date(first: Grid, second: Grid) -> list[Grid]:
+    """Two grids may change one date only if neither undoes the other."""
+    if "hour" not in (first.part, second.part) or None in (first.part, second.part):
+        raise UserError(
+            f"{first.column.name!r} and {second.column.name!r} cannot be set apart from each other. "
+            "Of one date, the hour goes with the weekday or the month."
+        )
+    return [first, second]
+
+
+def _grids(subjects: Sequence[Subject], positions: Sequence[int | DatePart], request: EffectOptions) -> list[Grid]:
+    rows = subjects[0].rows
     side = int(np.clip(np.sqrt(len(rows) / ROWS_PER_CELL), *PAIR_POINTS))
     grids = []
     for axis, position in enumerate(positions):
-        column = rows.schema.columns[position]
-        if axis < len(request.values):
-            grid = given_grid(position, column, request.values[axis])
+        given = request.values[axis] if axis < len(request.values) else None
+        if isinstance(position, DatePart):
+            grid = part_grid(rows, position, given)
+        elif (column := rows.schema.columns[position]).kind == "text":
+            raise UserError(
+                f"{column.name!r} is free text, which has no values to draw a curve along. "
+                "`importance` tells how much it matters, and `explain` what it adds to each row."
+            )
+        elif given is not None:
+            grid = given_grid(position, column, given)
         else:
             sizes = (LEVELS, PAIR_POINTS[1] + 5) if column.levels else (POINTS, side)
-            grid = make_grid(rows, position, request.grid or sizes[len(positions) - 1], 0 if request.points else TAIL)
+            has_cycles = any(
+                _has_cycles(each.predictor, names.index(column.name))
+                for each in subjects
+                if column.name in (names := each.rows.schema.names)
+            )
+            size, tail = request.grid or sizes[len(positions) - 1], 0 if request.points else TAIL
+            grid = make_grid(rows, position, size, tail, has_cycles)
         if request.blanks and not np.isnan(grid.values).any():
             grid = grid._replace(values=np.append(grid.values, np.nan))
         grids.append(grid)
+    if len(grids) == 2 and grids[0].position == grids[1].position:
+        return _of_one_date(*grids)
     return grids
 
 
-def _grid_for(other: Subject, grid: Grid) -> Grid:
+def _grid_for(other: Subject, grid: Grid, own: Column) -> Grid:
     """The same values as another model encodes them. To it, a level that it never saw is a blank."""
-    schema, name = other.rows.schema, grid.column.name
+    schema, name = other.rows.schema, own.name
     if name not in schema.names:
         raise UserError(f"The model {other.name} does not use {name!r}. Choose a column that all the models use.")
     column = schema.columns[position := schema.names.index(name)]
-    if column.kind != grid.column.kind:
-        raise UserError(
-            f"{name!r} is a {column.kind} to the model {other.name}, and a {grid.column.kind} to the first."
-        )
+    if column.kind != own.kind:
+        raise UserError(f"{name!r} is a {column.kind} to the model {other.name}, and a {own.kind} to the first.")
     if not column.levels:
-        return Grid(position, column, grid.values)
+        return grid._replace(position=position, column=grid.column if grid.part else column)
     levels = LevelIndex(column.levels)
     codes = [None if np.isnan(value) else levels.get(grid.column.spell(value)) for value in grid.values]
     return Grid(position, column, np.array(codes, dtype=np.float64))
 
 
-def _other_dependence(other: Subject, first: Dependence) -> Dependence:
+def _other_dependence(other: Subject, first: Dependence, schema: Schema) -> Dependence:
     mine, theirs = first.target, other.rows.schema.target
     if mine.name != theirs.name or set(mine.classes) != set(theirs.classes):
         raise UserError(
             f"{option('versus')} needs models of the same target and classes; the model {other.name} differs."
         )
-    found = partial_dependence(other.predictor, other.rows, [_grid_for(other, grid) for grid in first.grids])
+    grids = [_grid_for(other, grid, schema.columns[grid.position]) for grid in first.grids]
+    found = partial_dependence(other.predictor, other.rows, grids)
     if mine.classes == theirs.classes:
         return found
     order = [theirs.classes.index(name) for name in mine.classes]
@@ -126,23 +160,30 @@ def _other_dependence(other: Subject, first: Dependence) -> Dependence:
     )
 
 
-def _at_cuts(trees: Ensemble, grid: Grid, has_blanks: bool) -> Grid:
-    splits = [trees.nodes[~leaf_mask(trees.nodes)]]
-    if has_blanks:
-        splits.append(trees.surrogates)
-    cuts = np.unique(np.concatenate([each["threshold"][each["feature"] == grid.position] for each in splits]))
+def _at_cuts(splits: list[np.ndarray], grid: Grid, features: list[int]) -> Grid:
+    cuts = np.unique(np.concatenate([each["threshold"][np.isin(each["feature"], features)] for each in splits]))
     low, high = grid.values.min(), grid.values.max()
     return grid._replace(values=np.r_[low, cuts[(cuts > low) & (cuts <= high)], high])
 
 
 def _steps(subject: Subject, grids: list[Grid]) -> Dependence | None:
-    """A lone tree's effect is constant between its cuts, so measuring it at each gives all of it."""
-    predictor, rows = subject.predictor, subject.rows
-    if not isinstance(predictor, TreePredictor) or isinstance(predictor, Posterior) or len(predictor.trees.depths) != 1:
+    """A lone tree's effect is constant between its cuts, so measuring it at each gives all of it. That does not hold
+    for a column of which it reads other features."""
+    predictor, rows, learner = subject.predictor, subject.rows, learner_of(subject.predictor)
+    if not isinstance(learner, TreePredictor) or isinstance(learner, Posterior) or len(learner.trees.depths) != 1:
         return None
-    if any(grid.column.levels or len(grid.values) < 2 or np.isnan(grid.values).any() for grid in grids):
+    if any(grid.part or grid.column.levels or len(grid.values) < 2 or np.isnan(grid.values).any() for grid in grids):
         return None
-    at_cuts = [_at_cuts(predictor.trees, grid, bool(np.isnan(rows.x).any())) for grid in grids]
+    pipeline, trees, at_cuts = as_pipeline(predictor, len(rows.x), rows.texts), learner.trees, []
+    splits = [trees.nodes[~leaf_mask(trees.nodes)]]
+    if len(trees.surrogates) and np.isnan(pipeline.features(rows.x)).any():
+        splits.append(trees.surrogates)
+    for grid in grids:
+        features = features_reading(pipeline.stage, [grid.position])
+        made = [feature for feature in features if pipeline.stage.outputs[feature] != grid.position]
+        if any(np.isin(each["feature"], made).any() for each in splits):
+            return None
+        at_cuts.append(_at_cuts(splits, grid, features))
     is_few = prod(len(grid.values) for grid in at_cuts) <= MOST_STEPS
     return partial_dependence(predictor, rows, at_cuts) if is_few else None
 
@@ -156,17 +197,22 @@ def _clusters(found: Dependence, rows: Dataset, count: int | None, seed: int) ->
     return clusters
 
 
-def study(subjects: Sequence[Subject], positions: Sequence[int], request: EffectOptions, seed: int = 0) -> Effect:
+def study(
+    subjects: Sequence[Subject], positions: Sequence[int | DatePart], request: EffectOptions, seed: int = 0
+) -> Effect:
     """The effect of one or two of the first subject's columns."""
     request.check(len(positions), len(subjects))
-    if request.interval and (len(positions) > 1 or not any(isinstance(each.predictor, Posterior) for each in subjects)):
+    has_draws = any(isinstance(learner_of(each.predictor), Posterior) for each in subjects)
+    if request.interval and (len(positions) > 1 or not has_draws):
         raise UserError(
             f"{option('interval')} sets the credible band of one column's curve, which needs posterior draws: bart."
         )
     subject, *others = subjects
-    grids = _grids(subject.rows, positions, request)
+    grids = _grids(subjects, positions, request)
     first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))
-    by_model = {subject.name: first} | {other.name: _other_dependence(other, first) for other in others}
+    by_model = {subject.name: first} | {
+        other.name: _other_dependence(other, first, subject.rows.schema) for other in others
+    }
     steps = _steps(subject, grids)
     if request.center:
         by_model = {name: each.centred() for name, each in by_model.items()}

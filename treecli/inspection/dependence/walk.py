@@ -1,7 +1,7 @@
 """Kernels that send a row down each tree once for a whole grid of values of one or two columns.
 
-At a split on a grid column the row goes both ways. Which grid points lead to a leaf does not depend on the
-row, so it is worked out beforehand, as a bit a point. A leaf's value is then added where a run of its points
+At a split on a feature of one grid column the row goes both ways. Which grid points lead to a leaf does not depend on
+the row, so it is worked out beforehand, as a bit a point. A leaf's value is then added where a run of its points
 starts and taken off where the run ends, and running sums turn those steps into curves.
 """
 
@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from treecli.runtime.arrays import Bytes, Floats, Ints, Words
-from treecli.runtime.jit import helper, inline, kernel
+from treecli.runtime.jit import inline, kernel
 from treecli.runtime.jit.intrinsics import lowest_set_bit
 from treecli.trees.ensemble import Ensemble, Node, split_value, value_goes_right
 from treecli.trees.predict import LANES, is_plain
 
 MOST_POINTS = 63  # of an axis, so that a word has a bit to spare for the end of the last run
-NO_COLUMN = -1
 FOLLOW, LEFT, RIGHT, BOTH, ARRIVE = 1, 2, 4, 6, 8  # what a row does at a node
 ZERO, ONE, LANE_BITS, LANE_MASK = np.uint64(0), np.uint64(1), np.uint64(8), np.uint64(255)
 
@@ -35,19 +34,23 @@ class Queues(NamedTuple):
     arrived: Words
 
 
-@helper
-def _points_going_right(trees: Ensemble, node: Node, values: Floats) -> np.uint64:
+@inline
+def points_going_right(trees: Ensemble, node: Node, values: Floats) -> np.uint64:
+    """A number has a loop of its own, which the compiler can vectorise."""
     points = ZERO
-    for point in range(len(values)):
-        points |= np.uint64(value_goes_right(node, split_value(node, trees.level_ranks, values[point]))) << np.uint64(
-            point
-        )
+    if node["by_level"]:
+        for point in range(np.uint64(len(values))):
+            points |= np.uint64(value_goes_right(node, split_value(node, trees.level_ranks, values[point]))) << point
+    else:
+        for point in range(np.uint64(len(values))):
+            points |= np.uint64(value_goes_right(node, values[point])) << point
     return points
 
 
 @kernel
-def make_plan(trees: Ensemble, columns: Ints, values: tuple[Floats, Floats], plan: GridPlan) -> None:
-    """Fill in `plan`, in which the roots already have their points."""
+def make_plan(trees: Ensemble, slots: Ints, values: tuple[Floats, Floats], plan: GridPlan) -> None:
+    """Fill in `plan`, in which the roots already have their points. A feature that follows an axis has its values at
+    `values[axis][slots[axis, feature], point]`; other slots are -1."""
     for tree in range(len(trees.depths)):
         for index in range(trees.starts[tree], trees.starts[tree + 1]):
             node = trees.nodes[index]
@@ -55,8 +58,8 @@ def make_plan(trees: Ensemble, columns: Ints, values: tuple[Floats, Floats], pla
             plan.moves[index] = ARRIVE if left == index else FOLLOW
             for axis in range(2 * (left != index)):
                 to_left = to_right = plan.points[index, axis]
-                if node["feature"] == columns[axis]:
-                    to_right &= _points_going_right(trees, node, values[axis])
+                if slots[axis, node["feature"]] >= 0:
+                    to_right &= points_going_right(trees, node, values[axis][slots[axis, node["feature"]]])
                     to_left ^= to_right
                     plan.moves[index] = LEFT * (to_left != ZERO) + RIGHT * (to_right != ZERO)
                 plan.points[left, axis], plan.points[left + 1, axis] = to_left, to_right
@@ -90,7 +93,7 @@ def _spread(trees: Ensemble, plan: GridPlan, at: tuple[int, int, int], x: Floats
 
 
 @inline
-def _mark_runs(steps: Floats, origin: np.uint64, points: np.uint64, value: float) -> None:
+def mark_runs(steps: Floats, origin: np.uint64, points: np.uint64, value: float) -> None:
     edges = points ^ (points << ONE)
     while edges:
         steps[origin + np.uint64(lowest_set_bit(edges))] += value
@@ -109,13 +112,13 @@ def _add_leaves(trees: Ensemble, plan: GridPlan, tree: int, arrived: Words, step
         index, first = root + (entry >> LANE_BITS), (entry & LANE_MASK) * outputs + output
         slot, points = trees.nodes[index]["slot"], plan.points[index, 0]
         if width * lines == ONE:
-            _mark_runs(steps, first * line, points, weight * trees.values[slot, 0])
+            mark_runs(steps, first * line, points, weight * trees.values[slot, 0])
             continue
         for part in range(width):
             value, edges = weight * trees.values[slot, part], plan.points[index, 1]
             edges = ONE if lines == ONE else edges ^ (edges << ONE)
             while edges and value:
-                _mark_runs(steps, ((first + part) * lines + np.uint64(lowest_set_bit(edges))) * line, points, value)
+                mark_runs(steps, ((first + part) * lines + np.uint64(lowest_set_bit(edges))) * line, points, value)
                 value, edges = -value, edges & (edges - ONE)
 
 

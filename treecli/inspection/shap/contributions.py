@@ -1,18 +1,27 @@
 """Contributions for any predictor, by the way that suits its abilities; their table, and a sample for pictures."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from treecli.data.schema import Schema
-from treecli.inspection.naming import free_names
+from treecli.data.texts import Texts
+from treecli.features.stage import Credits
+from treecli.inspection.naming import free_names, term_name
+from treecli.inspection.staged import as_pipeline, term_credits, terms_by_columns
 from treecli.model.abilities import Additive, Predictor, TreePredictor
 from treecli.model.model import beside_kept
+from treecli.model.pipeline import learner_of
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.random import generator
+from treecli.trees.ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from treecli.inspection.shap.sharing import Sharing
 
 SAMPLES = 32
 
@@ -25,7 +34,7 @@ class Contributions:
     scale: str  # what the scores are, such as "log-odds of Churn = Yes"
     classes: tuple[str, ...]  # of the outputs, if there are several
     names: tuple[str, ...]  # [term]
-    columns: tuple[tuple[int, ...], ...]  # [term]: the features that it reads; an offset reads none
+    credits: tuple[Credits, ...]  # [term]: the columns that it reads, and their shares; an offset reads none
     base: Floats  # [row, output]
     values: Floats  # [row, term, output]
 
@@ -34,56 +43,97 @@ class Contributions:
         """[row, output]"""
         return self.base + self.values.sum(axis=1)
 
+    @property
+    def columns(self) -> tuple[tuple[int, ...], ...]:
+        """[term]"""
+        return tuple(map(tuple, self.credits))
+
     def by_column(self, count: int) -> Floats:
-        """[row, column, output] for `count` features: each of a pair has half of the pair's term."""
+        """[row, column, output] for `count` columns: each of a pair has half of the pair's term."""
         values = np.zeros((len(self.values), count, self.values.shape[2]))
-        for term, columns in enumerate(self.columns):
-            for column in columns:
-                values[:, column] += self.values[:, term] / len(columns)
+        for term, credits in enumerate(self.credits):
+            for column, share in credits.items():
+                values[:, column] += self.values[:, term] * share
         return values
 
 
-def _split_scores(predictor: Predictor, schema: Schema, x: Floats, samples: int) -> tuple[str, Floats, Floats]:
-    """The method's name, the base and the values. Kernels are imported only where they are needed."""
-    if isinstance(predictor, Additive):
-        return "the model's own terms", predictor.intercept, predictor.term_scores(x)
-    if not isinstance(predictor, TreePredictor):
-        raise TypeError("a predictor is either additive or made of trees")
-    if predictor.trees.by_median:
-        from treecli.inspection.shap.median_shap import median_shap
+class Explainer:
+    """Explains any number of rows by one predictor. `samples` matters only where trees do not add up.
+    Kernels are imported only where they are needed."""
 
-        return "sampled Shapley values", *median_shap(predictor.trees, x, samples)
-    from treecli.inspection.shap.tree_shap import mean_scores, tree_shap
+    def __init__(self, predictor: Predictor, schema: Schema, samples: int = SAMPLES) -> None:
+        self.schema, self.samples, self.link = schema, samples, predictor.link
+        self.stage, self.learner = as_pipeline(predictor, len(schema.columns)).stage, learner_of(predictor)
 
-    outputs = np.arange(task_of(schema).score_count(predictor.link))
-    if predictor.link == "identity" and len(outputs) == 2:
-        outputs = outputs[1:]  # the other class's are their negatives
-    return "TreeSHAP", mean_scores(predictor.trees)[outputs], tree_shap(predictor.trees, x, outputs)
+    @cached_property
+    def _outputs(self) -> Ints:
+        outputs = np.arange(task_of(self.schema).score_count(self.link))
+        is_mirrored = self.link == "identity" and len(outputs) == 2  # one class's values are the other's negatives
+        return outputs[1:] if is_mirrored else outputs
 
+    @cached_property
+    def _sharing(self) -> "Sharing":
+        from treecli.inspection.shap.sharing import Sharing
 
-def contributions(
-    predictor: Predictor, schema: Schema, x: Floats, offset: Floats | None = None, samples: int = SAMPLES
-) -> Contributions:
-    """Explain the rows `x[column, row]`. `samples` matters only where trees do not add up."""
-    method, base, values = _split_scores(predictor, schema, x, samples)
-    if values.shape[2] == 2:  # of two classes, one contrast says all
-        contrast = np.array([[-1.0 if predictor.link == "softmax" else 0.0], [1.0]])
-        base, values = base @ contrast, values @ contrast
-    columns = predictor.term_columns() if isinstance(predictor, Additive) else [(at,) for at in range(len(x))]
-    found = Contributions(
-        method=method,
-        scale=task_of(schema).score_words(predictor.link),
-        classes=schema.target.classes if values.shape[2] > 1 else (),
-        names=tuple(" & ".join(schema.columns[column].name for column in term) for term in columns),
-        columns=tuple(columns),
-        base=np.broadcast_to(base, values.shape[::2]),
-        values=values,
-    )
-    if offset is None:
-        return found
-    offsets = np.broadcast_to(offset[:, None, None], (len(values), 1, values.shape[2]))
-    names = (*found.names, schema.offset or "offset")
-    return replace(found, names=names, columns=(*columns, ()), values=np.concatenate([values, offsets], axis=1))
+        assert isinstance(self.learner, TreePredictor)
+        return Sharing(self.stage, self.learner.trees, self.schema, self._outputs)
+
+    @cached_property
+    def _terms(self) -> list[tuple[list[int], Credits]]:
+        """The learner's terms that make up each of the columns' terms, and its credits."""
+        if not isinstance(self.learner, Additive):
+            return [([column], {column: 1.0}) for column in range(self.stage.column_count)]
+        terms = self.learner.term_columns()
+        return [
+            (merged, term_credits(self.stage, tuple(feature for at in merged for feature in terms[at])))
+            for merged in terms_by_columns(self.stage, terms).values()
+        ]
+
+    def _of_trees(self, trees: Ensemble, features: Floats) -> tuple[str, Floats, Floats]:
+        if trees.by_median:
+            from treecli.inspection.shap.median_shap import median_shap
+
+            return "sampled Shapley values", *median_shap(trees, features, self.samples)
+        from treecli.inspection.shap.tree_shap import mean_scores, tree_shap
+
+        return "TreeSHAP", mean_scores(trees)[self._outputs], tree_shap(trees, features, self._outputs)
+
+    def _split_scores(self, x: Floats, texts: Texts | None) -> tuple[str, Floats, Floats]:
+        """The method's name, the base and the values."""
+        learner, is_staged = self.learner, self.stage.outputs != tuple(range(len(x)))
+        values = self.stage.values(x, texts)
+        features = self.stage.features(values) if is_staged else x
+        if isinstance(learner, Additive):
+            scores = learner.term_scores(features)
+            if is_staged:
+                scores = np.stack([sum(scores[:, at] for at in merged) for merged, _ in self._terms], axis=1)
+            return "the model's own terms", learner.intercept, scores
+        if not isinstance(learner, TreePredictor):
+            raise TypeError("a learner is either additive or made of trees")
+        method, base, scores = self._of_trees(learner.trees, features)
+        return method, base, self._sharing.to_columns(scores, values, texts) if is_staged else scores
+
+    def contributions(self, x: Floats, offset: Floats | None = None, texts: Texts | None = None) -> Contributions:
+        """Of the rows `x[column, row]`."""
+        (method, base, values), schema = self._split_scores(x, texts), self.schema
+        if values.shape[2] == 2:  # of two classes, one contrast says all
+            contrast = np.array([[-1.0 if self.link == "softmax" else 0.0], [1.0]])
+            base, values = base @ contrast, values @ contrast
+        credits = tuple(each for _, each in self._terms)
+        found = Contributions(
+            method=method,
+            scale=task_of(schema).score_words(self.link),
+            classes=schema.target.classes if values.shape[2] > 1 else (),
+            names=tuple(term_name(term, schema) for term in credits),
+            credits=credits,
+            base=np.broadcast_to(base, values.shape[::2]),
+            values=values,
+        )
+        if offset is None:
+            return found
+        offsets = np.broadcast_to(offset[:, None, None], (len(values), 1, values.shape[2]))
+        names = (*found.names, schema.offset or "offset")
+        return replace(found, names=names, credits=(*credits, {}), values=np.concatenate([values, offsets], axis=1))
 
 
 MOST_SAMPLED = 3000
@@ -98,6 +148,7 @@ class Explanation:
     row: Ints  # positions in the source, from 0
     x: Floats  # [column, row]
     predicted: Floats  # [row, output], as `Predictor.predict` gives
+    texts: Texts | None = None  # dropped when rows with other texts are joined
 
     def __len__(self) -> int:
         return len(self.row)
@@ -126,7 +177,8 @@ class Explanation:
             self.parts, base=both(self.parts.base, other.parts.base), values=both(self.parts.values, other.parts.values)
         )
         x = both(self.x.T, other.x.T).T
-        return Explanation(self.schema, parts, both(self.row, other.row), x, both(self.predicted, other.predicted))
+        predicted, texts = both(self.predicted, other.predicted), self.texts if self.texts is other.texts else None
+        return Explanation(self.schema, parts, both(self.row, other.row), x, predicted, texts)
 
 
 class Sampler:

@@ -9,6 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from treecli.data.texts import text_keys
 from treecli.inspection.dependence.grid import on_scale
 from treecli.inspection.shap.contributions import Explanation
 from treecli.output.plots import feature_axes as on_axes
@@ -40,7 +41,7 @@ def _leading(sizes: Floats, top: int) -> Ints:
 
 def _term_label(found: Explanation, term: int) -> str:
     columns, name = found.parts.columns[term], label(found.parts.names[term], 36)
-    values = " & ".join(value_label(found.schema.columns[at], found.x[at, 0], 22) for at in columns)
+    values = " & ".join(value_label(found.schema.columns[at], found.x[at, 0], 22, found.texts) for at in columns)
     return f"{name} = {values}" if columns else f"{name} (offset)"
 
 
@@ -140,12 +141,14 @@ def summary(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -> 
 
 def _draw_against_levels(axes: Axes, found: Explanation, position: int, values: Floats) -> None:
     column = found.schema.columns[position]
-    codes, which, counts = np.unique(found.x[position], return_inverse=True, return_counts=True)
+    cells = found.x[position]
+    kinds = np.where(text_keys(cells) > 0, -1.0, cells)  # all text is one kind, and blanks are another
+    _, firsts, which, counts = np.unique(kinds, return_index=True, return_inverse=True, return_counts=True)
     ranked_by = found.parts.by_column(len(found.x))[:, position, 0]  # the panels share their axis, so one order
     means, shown = np.bincount(which, ranked_by) / counts, on_axes.commonest(counts)
     shown = shown[np.argsort(means[shown], kind="stable")]
     axes.scatter(values, on_axes.places_of(shown, which) + jitter(len(values), 0.25), s=9, alpha=0.4, lw=0)
-    on_axes.mark_levels(axes.yaxis, column, [value_label(column, code) for code in codes[shown]])
+    on_axes.mark_levels(axes.yaxis, column, [value_label(column, code) for code in cells[firsts[shown]]])
     axes.axvline(0, color=GREY, lw=0.8)
     axes.locator_params(axis="x", nbins=6)
 
@@ -166,11 +169,12 @@ def dependence(found: Explanation, position: int, outputs: Sequence[int] = ()) -
     """One feature's contributions against its values. Their spread at one value is interaction."""
     outputs, column = _outputs(found, outputs), found.schema.columns[position]
     values = found.parts.by_column(len(found.x))[:, position]
+    is_levels = column.kind in ("category", "text")
     height = max(4.4, 1.6 + 0.18 * min(len(column.levels), on_axes.MOST_LEVELS))
     figure, every = panels(len(outputs), height, sharex=True, sharey=True)
     for axes, output in zip(every, outputs, strict=True):
-        (_draw_against_levels if column.levels else _draw_against_numbers)(axes, found, position, values[:, output])
-        sizes = axes.xaxis if column.levels else axes.yaxis
+        (_draw_against_levels if is_levels else _draw_against_numbers)(axes, found, position, values[:, output])
+        sizes = axes.xaxis if is_levels else axes.yaxis
         sizes.set_major_formatter(plain_numbers())
         sizes.set_label_text(sentence(f"contribution to {_scale(found, output)}", 34))
         axes.set_title(label(found.parts.classes[output]) if len(every) > 1 else "")

@@ -21,6 +21,7 @@ MOST_CURVES = 200
 MOST_RUG = 1000
 MOST_DOTS = 4000
 MOST_LABELLED_CUTS = 12
+LONGEST_REMARK = 200
 FEW_POINTS = 15  # so few that each gets a marker
 
 
@@ -33,10 +34,11 @@ def scale_label(effect: Effect, outputs: Sequence[int]) -> str:
     return effect.scale.replace(f"each {target.name}", event, 1)
 
 
-def basis(effect: Effect) -> str:
-    """A footnote on the rows behind a picture."""
+def basis(*effects: Effect) -> str:
+    """A footnote on the rows and the points behind a picture."""
+    effect, remarks = effects[0], [label(remark, LONGEST_REMARK) for each in effects for remark in each.remarks]
     weighted = f", weighted by {label(name)}" if (name := effect.rows.schema.weight) else ""
-    return f"Mean over {counted(len(effect.rows), 'row')}{weighted}."
+    return " ".join([f"Mean over {counted(len(effect.rows), 'row')}{weighted}.", *remarks])
 
 
 def observed(effect: Effect, output: int) -> Floats:
@@ -116,7 +118,7 @@ class Panel:
 
     def draw_points(self) -> None:
         rows = some_rows(len(self.effect.rows), MOST_DOTS)
-        places = on_scale(self.effect.rows.x[self.grid.position, rows])
+        places = on_scale(self.grid.read(self.effect.rows.x)[rows])
         heights = observed(self.effect, self.outputs[0])[rows]
         if self.is_levels:
             places = on_axes.places_of(self.order, self.grid.nearest(places)) + jitter(len(rows), 0.25)
@@ -132,7 +134,7 @@ class Panel:
             top.spines["top"].set_visible(False)
 
     def draw_rug(self) -> None:
-        values = on_scale(self.effect.rows.x[self.grid.position, some_rows(len(self.effect.rows), MOST_RUG)])
+        values = on_scale(self.grid.read(self.effect.rows.x)[some_rows(len(self.effect.rows), MOST_RUG)])
         if len(self.places):
             values = values[(values >= self.places[0]) & (values <= self.places[-1])]
             self.axes.vlines(values, 0, 0.03, transform=self.axes.get_xaxis_transform(), color="k", lw=0.6, alpha=0.2)
@@ -208,5 +210,5 @@ def overview_figure(effects: Sequence[Effect], outputs: Sequence[int] | None = N
     limits = np.array([panel.axes.get_xlim() if panel.is_levels else panel.axes.get_ylim() for panel in drawn])
     for panel in drawn:
         (panel.axes.set_xlim if panel.is_levels else panel.axes.set_ylim)(limits.min(), limits.max())
-    headline(figure, f"Partial dependence of {label(first.target.name)}", basis(first))
+    headline(figure, f"Partial dependence of {label(first.target.name)}", basis(*effects))
     return figure

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from treecli.data.schema import Column
+from treecli.data.texts import Texts, text_keys
 from treecli.output.plots.canvas import COLOURS, label, new_figure, plain_numbers
 from treecli.output.text import readable_number
 from treecli.runtime.arrays import Floats, Ints
@@ -29,9 +30,13 @@ def column_label(column: Column) -> str:
     return label(column.name, 50) + (f" ({label(column.unit)})" if column.unit else "")
 
 
-def value_label(column: Column, value: float, most: int = 30) -> str:
+def value_label(column: Column, value: float, most: int = 30, texts: Texts | None = None) -> str:
     if np.isnan(value):
-        return BLANK
+        if not (keys := text_keys(np.array([value]))).any():
+            return BLANK
+        if texts is None:
+            return "(some text)" if column.kind == "text" else "(a new level)"
+        return label(" ".join(texts.find(keys)[0].as_py().split()), most)
     is_long = column.kind == "number" and value != np.floor(value)
     return readable_number(value) if is_long else label(column.spell(value), most)
 

@@ -59,7 +59,7 @@ def _side(effect: Effect, axis: int) -> Side:
         places = np.arange(len(shown), dtype=np.float64)
         return Side(grid, shown[np.argsort(means[shown], kind="stable")], places, cell_edges(places), True)
     order = np.argsort(grid.values)[: np.isfinite(grid.values).sum()]
-    places, values = grid.values[order], on_scale(effect.rows.x[grid.position])
+    places, values = grid.values[order], on_scale(grid.read(effect.rows.x))
     every = np.r_[places, values[np.isfinite(values)]]
     is_discrete = len(np.unique(every)) == len(places)  # then the end cells are as wide as the others
     edges = cell_edges(places) if is_discrete else cell_edges(places).clip(every.min(), every.max())
@@ -107,7 +107,7 @@ def _raised(axes: Any, sides: Sequence[Side], whole: Floats, has_rows: Bools, sh
 def _lay_points(axes: Any, effect: Effect, sides: Sequence[Side], output: int, shading: ScalarMappable) -> None:
     rows = some_rows(len(effect.rows), MOST_DOTS)
     places = [
-        side.place_rows(on_scale(effect.rows.x[side.grid.position, rows]), reach)
+        side.place_rows(on_scale(side.grid.read(effect.rows.x)[rows]), reach)
         for side, reach in zip(sides, (0.3, 0.31), strict=True)
     ]
     axes.scatter(*places, c=shading.to_rgba(observed(effect, output)[rows]), s=13, edgecolors="white", lw=0.4)

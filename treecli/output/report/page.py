@@ -136,6 +136,7 @@ def compose(findings: Findings, version: str) -> Report:
         confusion=tables.confusion_grid(findings),
         confusions=tables.commonest_confusions(findings),
         is_shuffled=findings.ranking.method == "permutation",
+        made_features=tables.made_features(model),
         worst=tables.worst_rows(findings),
         held_out_file=findings.origin.held_out_file,
         selection=None if findings.selection is None else tables.selection_section(findings.selection, model),

@@ -9,6 +9,7 @@ import pandas as pd
 from treecli.config.settings import settings_of
 from treecli.model.metrics import choose_class
 from treecli.model.model import Model
+from treecli.model.pipeline import feature_table
 from treecli.output.plots.feature_axes import value_label
 from treecli.output.report.findings import Findings
 from treecli.output.report.wording import judging_measure, percent
@@ -20,6 +21,8 @@ MOST_CONFUSIONS = 15
 CONTEXT_COLUMNS = 4
 LONGEST_HEADING = 40
 SHOWN_TRIALS = 10
+SHOWN_FEATURES = 8
+LEAST_FEATURE_SHARE = 0.01
 TRIAL_FIGURES = ("trial", "std", "state", "folds", "seconds")
 
 METRIC_MEANINGS = {
@@ -162,9 +165,20 @@ def worst_rows(findings: Findings) -> HtmlTable:
     for position in np.argsort(-ranking.values, kind="stable")[:CONTEXT_COLUMNS]:
         column = data.schema.columns[position]
         header.append(shortened(column.name, LONGEST_HEADING))
-        cells.append([value_label(column, value) for value in data.x[position, rows]])
-        is_number.append(not column.levels)
+        cells.append([value_label(column, value, texts=data.texts) for value in data.x[position, rows]])
+        is_number.append(column.kind not in ("category", "text"))
     return HtmlTable(header, [list(row) for row in zip(*cells, strict=True)], is_number)
+
+
+def made_features(model: Model) -> HtmlTable:
+    """The leading few, short of any that the model hardly uses."""
+    table = feature_table(model.predictor, model.schema)
+    rows = [
+        [name, columns, percent(share)]
+        for name, _, columns, share in table.head(SHOWN_FEATURES).itertuples(index=False)
+        if share >= LEAST_FEATURE_SHARE
+    ]
+    return HtmlTable(["Feature", "Made from", "Share of the model's use"], rows, [False, False, True])
 
 
 def facts(findings: Findings) -> list[tuple[str, str]]:
