@@ -166,7 +166,7 @@ def test_rivals_share_a_grid():
 
 
 def test_rankings_and_the_report_name_columns():
-    model, frame = staged("ebm")
+    model, _ = staged("ebm")
     for method in ("own", "shap", "permutation"):
         assert sorted(treecli.importance(model, dated_table(seed=1), method=method)["feature"]) == sorted(COLUMNS)
     terms = treecli.importance(model, method="terms")

@@ -51,6 +51,8 @@ class PathScratch(NamedTuple):
 
 STRAY = np.dtype([(name, np.uint32) for name in ("copy", "lane", "column", "at")])
 Stray = Any
+# A tree, its node in the whole ensemble, the child that a row takes there, the row's lane, and a shuffled column.
+Split = tuple[int, np.uint64, np.uint32, int, np.uint32]
 Case = tuple[bool, bool]  # whether the splits are plain, and whether there are `Slots`
 Sums = tuple[Floats, Floats]  # scores [row, output], and what the stand-ins would add to those [output, copy]
 
@@ -82,11 +84,24 @@ def _descend(trees: Ensemble, tree: int, swap: PermutedBlock, count: int, scratc
 
 
 @inline
-def _slots_of(swap: PermutedBlock, feature: np.uint32, staged: bool) -> tuple[np.uint64, np.uint64]:
-    if staged:
-        return np.uint64(swap.slots.starts[feature]), np.uint64(swap.slots.starts[feature + np.uint32(1)])
-    slot = np.uint64(feature - swap.first_column)  # wraps around for earlier columns
-    return slot, slot + np.uint64(slot < np.uint64(swap.columns))
+def _list_strays(
+    trees: Ensemble,
+    split: Split,
+    first: np.uint64,
+    stand_ins: Floats,
+    scratch: PathScratch,
+    found: np.uint64,
+    plain: bool,
+) -> np.uint64:
+    """List those of one row's copies for one column that first leave it here. Returns the new length of the list."""
+    tree, index, own, lane, column = split
+    for repeat in range(np.uint64(len(stand_ins))):
+        stray, copy = scratch.strays[found], first + repeat
+        at, last = _next_node(trees, index, stand_ins[repeat], plain), scratch.strayed_in[copy]
+        stray["copy"], stray["lane"], stray["column"], stray["at"] = copy, lane, column, at
+        scratch.strayed_in[copy] = tree if at != own else last
+        found += np.uint64((at != own) & (last != tree))
+    return found
 
 
 @inline
@@ -95,24 +110,23 @@ def _find_strays(
 ) -> int:
     """List the copies that first leave their rows at this level, and return how many there are."""
     root, found, (plain, staged) = np.uint64(trees.starts[tree]), np.uint64(0), case
-    here, below, stand_ins = scratch.paths[level], scratch.paths[level + 1], swap.stand_ins.flat
-    slots, repeats = np.uint64(swap.stand_ins.shape[1]), np.uint64(swap.stand_ins.shape[2])
+    here, below = scratch.paths[level], scratch.paths[level + 1]
+    columns = np.uint64(swap.columns if staged else swap.stand_ins.shape[1])
+    repeats = np.uint64(swap.stand_ins.shape[2])
     for lane in range(np.uint64(count)):
         index, own, row = root + here[lane], below[lane], scratch.rows[lane]
+        feature = trees.nodes[index]["feature"]
+        place = np.uint64(feature - swap.first_column)  # wraps around for earlier columns
         if own == here[lane]:
             continue
-        feature = trees.nodes[index]["feature"]
-        start, stop = _slots_of(swap, feature, staged)
-        for slot in range(start, stop):
-            column = np.uint64(swap.slots.columns[slot]) if staged else np.uint64(feature)
-            first_value = (row * slots + slot) * repeats
-            first = (row * np.uint64(swap.columns) + column) * repeats if staged else first_value
-            for repeat in range(repeats):
-                stray, copy = scratch.strays[found], first + repeat
-                at, last = _next_node(trees, index, stand_ins[first_value + repeat], plain), scratch.strayed_in[copy]
-                stray["copy"], stray["lane"], stray["column"], stray["at"] = copy, lane, column, at
-                scratch.strayed_in[copy] = max(last, np.int32(tree) if at != own else np.int32(-1))
-                found += np.uint64((at != own) & (last != tree))
+        if staged:
+            for slot in range(swap.slots.starts[feature], swap.slots.starts[feature + np.uint32(1)]):
+                column = swap.slots.columns[slot]
+                split, first = (tree, index, own, lane, column), (row * columns + column) * repeats
+                found = _list_strays(trees, split, first, swap.stand_ins[row, slot], scratch, found, plain)
+        elif place < columns:
+            split, first = (tree, index, own, lane, feature), (row * columns + place) * repeats
+            found = _list_strays(trees, split, first, swap.stand_ins[row, place], scratch, found, plain)
     return int(np.int64(found))
 
 

@@ -4,7 +4,6 @@ That is a sum over the feature's splits. Each moves the rows that may reach it f
 they reach it by the covers of the splits above on other features, and by their values at those on the same one.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,9 @@ import numpy as np
 from treecli.inspection.shap.tree_shap import right_part
 from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.jit import helper, kernel
-from treecli.trees.ensemble import AS_MISSING, Ensemble, leaf_mask
+from treecli.trees.ensemble import AS_MISSING, Ensemble, Ranks, leaf_mask
 
+MOST_RANKS = 1 << 15
 SPLIT = np.dtype(
     [
         ("feature", np.int64),
@@ -101,38 +101,63 @@ def list_splits(trees: Ensemble, is_wanted: Bools, scratch: TreeScratch, splits:
             place += 1
 
 
-def _heights(splits: np.ndarray, moves: Floats, cuts: Floats, outputs: int) -> Floats:
-    """[cell, output], as in `MainEffect`, for splits whose thresholds are among the cuts."""
-    low = np.where(splits["low"] > -np.inf, cuts.searchsorted(splits["low"]) + 1, 0)
-    middle, high = (cuts.searchsorted(splits[name]) + 1 for name in ("threshold", "high"))
-    high = np.maximum(high, low)
-    middle, left, right = middle.clip(low, high), moves[:, 0], moves[:, 1]
-    heights, parts = np.zeros((len(cuts) + 2, outputs)), splits["output"][:, None] + np.arange(moves.shape[2])
-    for cells, steps in ((low, left), (middle, right - left), (high, -right)):
-        np.add.at(heights, (cells[:, None], parts), steps)
-    heights = heights.cumsum(axis=0)
-    heights[-1], reached = 0, np.flatnonzero(splits["blank_side"] >= 0)
-    np.add.at(heights[-1], parts[reached], moves[reached, splits["blank_side"][reached]])
-    return heights
+@helper
+def _fill_heights(splits: np.ndarray, moves: Floats, heights: Floats) -> None:
+    """`heights[cell, output]`, as in `MainEffect`, for splits whose limits and thresholds are counted in cells."""
+    cells, outputs = len(heights) - 1, heights.shape[1]
+    for cell in range(cells + 1):
+        for output in range(outputs):
+            heights[cell, output] = 0
+    for place in range(len(splits)):
+        split = splits[place]
+        low = min(max(np.ceil(split["low"]), 0.0), cells)
+        high = min(max(np.ceil(split["high"]), low), cells)
+        middle = min(max(np.ceil(split["threshold"]), low), high)
+        for part in range(moves.shape[2]):
+            left, right, output = moves[place, 0, part], moves[place, 1, part], split["output"] + part
+            for start, step in ((low, left), (middle, right - left), (high, -right)):
+                heights[int(start), output] += step * (start < cells)
+            if split["blank_side"] >= 0:
+                heights[cells, output] += moves[place, split["blank_side"], part]
+    for cell in range(1, cells):
+        for output in range(outputs):
+            heights[cell, output] += heights[cell - 1, output]
 
 
-def _runs(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each key, and where it occurs."""
-    order = np.argsort(keys, kind="stable")
-    distinct, starts = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+@kernel
+def fill_heights(splits: np.ndarray, moves: Floats, heights: Floats) -> None:
+    _fill_heights(splits, moves, heights)
+
+
+@kernel
+def add_levels(level_ranks: Ranks, splits: np.ndarray, moves: Floats, by_rank: Floats, heights: Floats) -> None:
+    """Add a category's splits, in which those of one table of ranks are together. `by_rank` is scratch for any rank."""
+    first, levels = 0, len(heights) - 1
+    while first < len(splits):
+        start, stop, cells = splits[first]["ranks"], first + 1, 0
+        while stop < len(splits) and splits[stop]["ranks"] == start:
+            stop += 1
+        for level in range(levels):
+            cells = max(cells, level_ranks[start + level] + 1)
+        _fill_heights(splits[first:stop], moves[first:stop], by_rank[: cells + 1])
+        for level in range(levels + 1):
+            rank = level_ranks[start + level] if level < levels else AS_MISSING
+            for output in range(heights.shape[1]):
+                heights[level, output] += by_rank[cells if rank < 0 else rank, output]
+        first = stop
 
 
 def _of_number(splits: np.ndarray, moves: Floats, outputs: int) -> MainEffect:
     cuts = np.unique(splits["threshold"])
-    return MainEffect(cuts, _heights(splits, moves, cuts, outputs))
+    for name in ("low", "threshold", "high"):
+        splits[name] = np.where(np.isfinite(splits[name]), cuts.searchsorted(splits[name]) + 1, splits[name])
+    fill_heights(splits, moves, heights := np.empty((len(cuts) + 2, outputs)))
+    return MainEffect(cuts, heights)
 
 
 def _of_category(trees: Ensemble, splits: np.ndarray, moves: Floats, levels: int) -> MainEffect:
-    heights = np.zeros((levels + 1, len(trees.base)))
-    for start, own in _runs(splits["ranks"]):
-        ranks = np.append(trees.level_ranks[start : start + levels], AS_MISSING)
-        heights += _of_number(splits[own], moves[own], len(trees.base)).at(np.where(ranks == AS_MISSING, np.nan, ranks))
+    heights, by_rank = np.zeros((levels + 1, len(trees.base))), np.empty((MOST_RANKS + 1, len(trees.base)))
+    add_levels(trees.level_ranks, splits, moves, by_rank, heights)
     return MainEffect(None, heights)
 
 
@@ -144,9 +169,11 @@ def main_effects(trees: Ensemble, is_wanted: Bools, level_counts: Ints) -> dict[
     list_splits(trees, is_wanted, TreeScratch(np.empty(nodes, dtype=np.int64), np.empty((nodes, width))), splits, moves)
     if trees.by_median:  # their mean stands in for it
         moves /= trees.tree_weights.sum()
+    order = np.lexsort((splits["ranks"], splits["feature"]))
+    features, starts = np.unique(splits["feature"][order], return_index=True)
     return {
         feature: _of_category(trees, splits[own], moves[own], level_counts[feature])
         if level_counts[feature]
         else _of_number(splits[own], moves[own], len(trees.base))
-        for feature, own in _runs(splits["feature"])
+        for feature, own in zip(features.tolist(), np.split(order, starts[1:]), strict=False)
     }
