@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 
 import treecli
-from tests.inspection.fitted import EVERY
-from tests.inspection.staged import dated_table, staged, with_text
+from tests.inspection.fitted import EVERY, SMALL
+from tests.inspection.staged import dated_table, fit_after, staged, with_text
 from tests.inspection.test_dependence import assert_is_mean_of_predictions, overwritten
 from tests.inspection.test_permutation import both_ways
 from treecli.data.texts import text_keys
+from treecli.features.stage import FeatureStage
 from treecli.inspection import permutation
 from treecli.inspection.decoys import constant_in_groups, with_copies
 from treecli.inspection.dependence import trees as tree_walks
@@ -176,6 +177,23 @@ def test_rankings_and_the_report_name_columns():
     assert terms["importance"].sum() == pytest.approx(sum(term.importance for term in model.learner.terms))
     page = treecli.report(model, dated_table(seed=1), top=1).html
     assert "<td>size - count</td><td>size, count</td>" in page
+
+
+def test_the_report_draws_the_cycles_of_a_leading_date():
+    model = treecli.fit(dated_table(1000), "y", trees=40)
+    page = treecli.report(model, dated_table(seed=1), top=2).html
+    assert "With hour(when), the average" in page and "With weekday(when), the average" in page
+
+
+@pytest.mark.parametrize("family", ["gbm", "ebm", "bart", "cart"])
+def test_a_column_that_no_feature_reads_has_no_effect(family):
+    model, frame = staged(family)
+    stage = FeatureStage.adding([], 5, (3,))
+    model = replace(model, predictor=fit_after(stage, model.read(frame), family, **SMALL[family]))
+    assert np.ptp(assert_is_mean_of_predictions(model, frame[:40], ["noise"], grid=3)["prediction"]) < 1e-12
+    assert not both_ways(model, frame)[0][:, 3].any()
+    assert not np.any(treecli.contributions(model, frame).get("noise", 0))
+    assert treecli.contributions(staged(family)[0], frame[:0]).empty
 
 
 @pytest.mark.parametrize("family", ["gbm", "ebm", "cart"])

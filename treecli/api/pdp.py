@@ -151,8 +151,9 @@ def effects(
         subjects = [subject._replace(rows=_sample(subject.rows, rows, seed)) for subject in whole]
         studied = [study(subjects, columns, options, seed) for columns in _column_sets(subjects[0], named, each, top)]
     found = Effects(studied, each or not named, outputs)
-    for remark in (remark for effect in found for remark in effect.remarks):
-        note(remark)
+    for effect in found:
+        for remark in effect.remarks:
+            note(f"{remark} To draw a cycle, give {option('feature')} as hour(COLUMN) or weekday(COLUMN).")
     if folder:
         _save(found, folder, plot is not False, surface, image)
     return found

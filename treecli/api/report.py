@@ -15,7 +15,8 @@ from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect
-from treecli.inspection.dependence.study import EffectOptions, Subject, study
+from treecli.inspection.dependence.grid import DatePart
+from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study
 from treecli.inspection.importance import Ranking
 from treecli.inspection.ranking import predictions_and_ranking
 from treecli.io.load import Source
@@ -43,7 +44,10 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
     ranked = np.argsort(-ranking.values, kind="stable")
     leading = [int(at) for at in ranked if ranking.values[at] > 0 and np.isfinite(sample.x[at]).any()]
     subjects = [Subject(run.name, run.model.predictor, sample)]
-    return [study(subjects, [position], EffectOptions(), seed) for position in leading[:top]]
+    drawn: list[int | DatePart] = []
+    for position in leading[:top]:
+        drawn += [position, *leading_parts(run.model.predictor, position)]
+    return [study(subjects, [each], EffectOptions(), seed) for each in drawn]
 
 
 def _file_name(source: Source | None) -> str | None:

@@ -36,6 +36,10 @@ class Grid(NamedTuple):
         """What the column's cells become at some of the grid's values; the two broadcast."""
         return values if self.part is None else moved(self.part, cells, values)
 
+    def ranked(self, points: Ints, heights: Floats) -> Ints:
+        """Levels from the lowest of their `heights[point]` up; but the days of a week, from Sunday back."""
+        return points[np.argsort(-self.values[points] if self.part else heights[points], kind="stable")]
+
     def spelled(self) -> Any:
         """The values for a table."""
         if self.column.kind == "number":

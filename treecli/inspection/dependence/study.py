@@ -29,6 +29,7 @@ MOST_STEPS = 500
 LEVELS = 100
 PAIR_POINTS = (8, 25)  # the least and most to a side of a heat map
 ROWS_PER_CELL = 3
+LEAST_PART_SHARE = 0.03
 
 
 class Subject(NamedTuple):
@@ -80,6 +81,20 @@ def leading_columns(predictor: Predictor, rows: Dataset, count: int) -> list[int
     measure = predictor.importances().get(direct_measure(predictor) or "", np.ones(len(rows.x)))
     ranked = [int(at) for at in np.argsort(-measure, kind="stable") if np.isfinite(on_scale(rows.x[at])).any()]
     return ([at for at in ranked if measure[at] > 0] or ranked or [0])[:count]
+
+
+def leading_parts(predictor: Predictor, position: int) -> list[DatePart]:
+    """The parts of a date that its own curve holds still, where the model makes much use of them."""
+    if not isinstance(predictor, Pipeline) or (measure := direct_measure(predictor.learner)) is None:
+        return []
+    stage, amounts = predictor.stage, predictor.learner.importances()[measure]
+    parts = [
+        DatePart(position, maker.part)
+        for value, amount in zip(stage.outputs, amounts, strict=True)
+        if isinstance(maker := stage.makers[value], CalendarPart) and maker.inputs == (position,)
+        if maker.part in ("hour", "weekday") and amount > LEAST_PART_SHARE * amounts.sum()
+    ]
+    return list(dict.fromkeys(parts))
 
 
 def _has_cycles(predictor: Predictor, position: int) -> bool:

@@ -5,6 +5,7 @@ split among its inputs by their Shapley values against the stage's background. O
 which comes of its interplay with other features, goes by the credits.
 """
 
+from functools import cache
 from itertools import product
 from math import comb
 
@@ -18,21 +19,25 @@ from treecli.inspection.shap.main_effects import MainEffect, main_effects
 from treecli.inspection.staged import broadcast_transform
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.parallel import run_blocks
+from treecli.runtime.random import generator
 from treecli.trees.ensemble import Ensemble
 
 MOST_PLAYERS = 4  # each doubles the work
 SHORTEST_SECANT = 0.1  # of a rotation's spread; over less, a curve of steps has no slope to speak of
 BLOCK_ROWS = 512
-LATTICE = (1, 7, 9, 13, 15, 3, 5, 11)  # odd strides that spread pairs of inputs evenly over the background's square
+LATTICE = (1, 7, 9)  # strides that spread the first inputs evenly over the background's cube; any others are shuffled
+
+
+@cache
+def _order(position: int) -> Ints:
+    if position < len(LATTICE):
+        return (np.arange(BACKGROUND_SIZE) * LATTICE[position] + 3 * position) % BACKGROUND_SIZE
+    return generator(0, "background", position).permutation(BACKGROUND_SIZE)
 
 
 def _background(stage: FeatureStage, transformer: Transformer) -> list[Floats]:
     """[input][point]: the inputs' typical values, dealt so that none follows another."""
-    points = np.arange(BACKGROUND_SIZE)
-    return [
-        stage.typical(value)[(points * LATTICE[at % len(LATTICE)] + at * at * 3) % BACKGROUND_SIZE]
-        for at, value in enumerate(transformer.inputs)
-    ]
+    return [stage.typical(value)[_order(position)] for position, value in enumerate(transformer.inputs)]
 
 
 def _of_sum(rotation: Rotation, effect: MainEffect, inputs: list[Floats], background: list[Floats]) -> Floats:
@@ -57,7 +62,7 @@ class Sharing:
         is_wanted = np.array([self._can_split(value) for value in stage.outputs])
         effects = main_effects(trees, is_wanted, stage.schema(schema).level_counts) if is_wanted.any() else {}
         self.effects = {feature: each._replace(heights=each.heights[:, outputs]) for feature, each in effects.items()}
-        self.firsts = {transformer: first for first, transformer in stage.steps}
+        self.places = {first + at: at for first, maker in stage.steps for at in range(maker.width)}  # by made value
 
     def _players(self, transformer: Transformer) -> list[list[int]]:
         """Its inputs' positions. Those of the same columns, such as two parts of a date, become known together."""
@@ -74,7 +79,7 @@ class Sharing:
     def _by_subsets(self, feature: int, maker: Transformer, inputs: list[Floats], texts: Texts | None) -> Floats:
         """[input, row, output]: exact Shapley values, each player's at its first input."""
         players, effect, background = self._players(maker), self.effects[feature], _background(self.stage, maker)
-        which = self.stage.outputs[feature] - self.firsts[maker]
+        which = self.places[self.stage.outputs[feature]]
         parts = np.zeros((len(inputs), len(inputs[0]), effect.heights.shape[1]))
         for subset in product((False, True), repeat=len(players)):
             known = {position for player, is_in in zip(players, subset, strict=True) if is_in for position in player}

@@ -54,7 +54,7 @@ class Panel:
         self.is_levels, self.legend = bool(self.grid.column.levels), dict[str, Any]()
         if self.is_levels:
             shown = on_axes.commonest(effect.counts)
-            self.order = shown[np.argsort(effect.first.mean[shown, sorted_by], kind="stable")]
+            self.order = self.grid.ranked(shown, effect.first.mean[:, sorted_by])
             self.places = np.arange(len(shown), dtype=np.float64)
         else:
             self.order = np.argsort(self.grid.values)[: np.isfinite(self.grid.values).sum()]

@@ -57,7 +57,9 @@ def _side(effect: Effect, axis: int) -> Side:
         shown = on_axes.commonest(counts)
         means = _cells(effect.first, -1).mean(axis=1 - axis)
         places = np.arange(len(shown), dtype=np.float64)
-        return Side(grid, shown[np.argsort(means[shown], kind="stable")], places, cell_edges(places), True)
+        return Side(
+            grid, grid.ranked(shown, means)[:: -1 if grid.part and not axis else 1], places, cell_edges(places), True
+        )
     order = np.argsort(grid.values)[: np.isfinite(grid.values).sum()]
     places, values = grid.values[order], on_scale(grid.read(effect.rows.x))
     every = np.r_[places, values[np.isfinite(values)]]

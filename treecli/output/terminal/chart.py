@@ -72,7 +72,7 @@ def _dots(grid: Grid, heights: Floats, shown: Ints, width: int) -> list[str]:
     places = np.round((heights - heights.min()) / (np.ptp(heights) or 1) * room).astype(int)
     return [
         f"{names[at]:>{margin}} │{'·' * places[at]}● {readable_number(heights[at], 4)}"
-        for at in np.argsort(-heights, kind="stable")
+        for at in (range(len(shown)) if grid.part else np.argsort(-heights, kind="stable"))
     ]
 
 
