@@ -85,9 +85,8 @@ def term_ranking(predictor: Predictor, schema: Schema) -> Ranking:
     assert isinstance(learner, Tabulated)
     merged = terms_by_columns(stage, [term.columns for term in learner.terms])
     values = np.array([sum(learner.terms[at].importance for at in terms) for terms in merged.values()])
-    return Ranking(
-        "terms", MEANINGS["score"], "the training rows", [term_name(each, schema) for each in merged], values
-    )
+    meaning = MEANINGS["score"] + ", summed over terms of the same columns" * (len(merged) < len(learner.terms))
+    return Ranking("terms", meaning, "the training rows", [term_name(each, schema) for each in merged], values)
 
 
 def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, texts: Texts | None, seed: int) -> Ranking:
