@@ -1,12 +1,13 @@
 """Features of several numbers: products, ratios, differences and weighted sums."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from treecli.data.expressions import operate
 from treecli.data.schema import Column
 from treecli.data.texts import Texts
 from treecli.features.stage import Transformer
@@ -32,16 +33,6 @@ def equal_credits(count: int) -> tuple[float, ...]:
     return (1 / count,) * count
 
 
-def finite_or_missing(values: Floats) -> Floats:
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-@np.errstate(all="ignore")
-def combine(operator: Operator, first: Floats, second: Floats) -> Floats:
-    """Missing where the result is not finite, as after a division by zero."""
-    return finite_or_missing({"-": np.subtract, "*": np.multiply, "/": np.divide}[operator](first, second))
-
-
 @stored("arithmetic", "inputs credits operator")
 @dataclass(frozen=True, eq=False)
 class Arithmetic(Transformer):
@@ -53,17 +44,17 @@ class Arithmetic(Transformer):
         return [Column(f" {self.operator} ".join(map(_operand, inputs)))]
 
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
-        return combine(self.operator, *inputs)[None]
+        return operate(self.operator, *inputs)[None]
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(len(inputs) == 2 and _are_numbers(inputs), "the arithmetic's columns")
 
 
 @kernel
-def _add_term(values: Floats, weight: float, centre: float, limits: tuple[float, float], total: Floats) -> None:
+def _add_term(values: Floats, constants: Floats, total: Floats) -> None:
+    weight, centre, low, high = constants[0], constants[1], constants[2], constants[3]
     for row in range(len(values)):
-        held = min(max(values[row], limits[0]), limits[1])
-        total[row] += 0.0 if np.isnan(values[row]) else weight * (held - centre)
+        total[row] += 0.0 if np.isnan(values[row]) else weight * (min(max(values[row], low), high) - centre)
 
 
 @stored("rotation", "inputs credits weights centres lows highs")
@@ -87,24 +78,21 @@ class Rotation(Transformer):
         ]
         return [Column(" ".join(terms).removeprefix("+ ") + (" + …" if len(inputs) > len(order) else ""))]
 
+    def term(self, position: int, values: Floats) -> Floats:
+        """What these values of one input add."""
+        term = np.zeros(values.shape)
+        _add_term(values.ravel(), self._constants[position], term.ravel())
+        return term
+
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
-        totals = np.zeros((1, len(inputs[0])))
-        self._add_terms(inputs, [totals[0]] * len(inputs))
-        return totals
-
-    def terms(self, inputs: Sequence[Floats]) -> Floats:
-        """[input, row]: what each adds."""
-        terms = np.zeros((len(inputs), len(inputs[0])))
-        self._add_terms(inputs, terms)
-        return terms
-
-    def _add_terms(self, inputs: Sequence[Floats], totals: Iterable[Floats]) -> None:
-        for values, (weight, centre, low, high), total in zip(inputs, self._constants, totals, strict=True):
-            _add_term(np.ascontiguousarray(values), weight, centre, (low, high), total)
+        total = np.zeros(len(inputs[0]))
+        for values, constants in zip(inputs, self._constants, strict=True):
+            _add_term(values.ravel(), constants, total)
+        return total[None]
 
     @cached_property
-    def _constants(self) -> list[list[float]]:
-        return np.column_stack([self.weights, self.centres, self.lows, self.highs]).tolist()
+    def _constants(self) -> list[Floats]:
+        return list(np.column_stack([self.weights, self.centres, self.lows, self.highs]))
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(_are_numbers(inputs), "the rotations' columns")

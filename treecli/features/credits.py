@@ -22,7 +22,7 @@ def _cells(transformer: Transformer, inputs: Sequence[Floats], donors: Ints) -> 
         return np.array([np.unique(own, return_inverse=True)[1] for own in keys], dtype=np.int32)
     whole = transformer.transform(inputs, None)
     if isinstance(transformer, Rotation):
-        terms = transformer.terms(inputs)
+        terms = [transformer.term(at, own) for at, own in enumerate(inputs)]
         return quantile_cells(np.vstack([whole, whole - terms]))
     shuffled = [[*inputs[:at], own[donors], *inputs[at + 1 :]] for at, own in enumerate(inputs)]
     return quantile_cells(np.vstack([whole, *(transformer.transform(each, None) for each in shuffled)]))

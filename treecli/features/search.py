@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from treecli.data.dataset import Dataset
-from treecli.features.arithmetic import Arithmetic, Operator, combine, equal_credits
+from treecli.data.expressions import operate
+from treecli.features.arithmetic import Arithmetic, Operator, equal_credits
 from treecli.features.cell_gains import Residuals, cell_gains, quantile_cells
 from treecli.features.crosses import MOST_COMBINATIONS, Cross, combination_keys, positions
 from treecli.features.rotations import Scales
@@ -95,7 +96,7 @@ class FeatureSearch:
                 return scaled[first] + scaled[second]
             if form == "scaled difference":
                 return scaled[first] - scaled[second]
-            return combine(form, self._sample[first], self._sample[second])
+            return operate(form, self._sample[first], self._sample[second])
 
         def score(start: int, stop: int) -> Floats:
             return cell_gains(quantile_cells(np.array([values(*pair) for pair in pairs[start:stop]])), self.residuals)

@@ -118,7 +118,8 @@ class AutoFeatures:
         random = generator(self.seed, "credits")
         rows = self.data.take(_some(np.arange(len(self.data)), MOST_CREDITING_ROWS, random))
         residuals = Residuals(*_derivatives(rows, self.objective), np.zeros(len(rows), dtype=np.int64), 1)
-        return with_credits(self.pool.stage(outputs), rows.x, residuals, random.permutation(len(rows)))
+        stage = with_credits(self.pool.stage(outputs), rows.x, residuals, random.permutation(len(rows)))
+        return stage.with_background(rows)
 
 
 def _by_gain(grown: BoostedRounds, columns: int) -> list[int]:
