@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from treecli.io.load import Source
     from treecli.validation.cross_validation import CrossValidation
 
-COLUMN_CHOICES = ("features", "drop", "categorical")
+COLUMN_CHOICES = ("features", "drop", "categorical", "text")
 UNUSED = ("valid", "calibrate")
 TAKEN_NAMES = ("model", "target")  # by the table of correlations
 

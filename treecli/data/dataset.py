@@ -9,7 +9,7 @@ import numpy as np
 
 from treecli.data.hashing import hash_values, mix_in
 from treecli.data.schema import Schema
-from treecli.data.texts import Texts
+from treecli.data.texts import Texts, text_keys
 from treecli.runtime.arrays import Floats, Ints, Words
 
 Derived = TypeVar("Derived")
@@ -66,10 +66,14 @@ class Dataset:
         return grouped
 
     def compared_columns(self) -> list[tuple[Floats, bool]]:
-        """The features and the target in its own units, each with whether it is compared in double precision."""
+        """The features and the target in its own units, each with whether it is compared in double precision.
+        Free text is compared by its hash."""
         target, doubles = self.schema.target, set(self.schema.doubles or ())
-        named = zip([*self.schema.names, target.name], [*self.x, target.untransform(self.y)], strict=True)
-        return [(values, name in doubles) for name, values in named]
+        features = [
+            (text_keys(values).astype(np.float64), True) if column.kind == "text" else (values, column.name in doubles)
+            for column, values in zip(self.schema.columns, self.x, strict=True)
+        ]
+        return [*features, (target.untransform(self.y), target.name in doubles)]
 
     def row_hashes(self) -> Words:
         """A 64-bit hash of each row's features and target, by which the schema's model knows its rows."""

@@ -46,7 +46,7 @@ def _parse_clock(text: str) -> float:
     return timedelta(hours=float(hours), minutes=int(minutes or 0), seconds=float(seconds or 0)) / HOUR
 
 
-@stored("column", "name kind levels whole missing unit latest has_words")
+@stored("column", "name kind levels whole missing unit latest has_words is_named_text")
 @dataclass(frozen=True)
 class Column:
     """A feature. A category is encoded as its level's position, a date (with any time of day) as days
@@ -60,6 +60,7 @@ class Column:
     unit: str = ""  # what stood beside every number, such as "kg" or "%"
     latest: float | None = None  # its last training value, if it tells when a row happened
     has_words: bool = False  # its spelling may give features: free text, or a category of many rare levels
+    is_named_text: bool = False  # the user has asked for those features
     is_count: bool = field(default=False, metadata=NOT_STORED)  # a feature that can only be a whole number
 
     def spell(self, value: float) -> str:
@@ -83,6 +84,8 @@ class Column:
             if (level := LevelIndex(self.levels).get(text)) is None:
                 raise UserError(f"{self.name!r} has no level {text!r}. {suggestion(text, self.levels)}")
             return float(level)
+        if self.kind == "text":
+            raise UserError(f"{self.name!r} is free text, so it cannot be set to a value.")
         try:
             if self.kind == "number":
                 return float(text.removesuffix(self.unit))

@@ -4,6 +4,7 @@ Such a cell is NaN, so whatever does not read words takes it for missing. The Na
 as R's hold its NA. So the text follows its cell when rows are taken, or a column is shuffled or overwritten.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +23,10 @@ def text_keys(cells: Floats) -> Words:
 
 
 def text_cells(strings: pa.Array) -> Floats:
-    """The cells that stand for these strings."""
-    hashes = pd.util.hash_array(strings.to_numpy(zero_copy_only=False), categorize=False)
-    return (QUIET_NAN | np.maximum(hashes & KEY_MASK, np.uint64(1))).view(np.float64)
+    """The cells that stand for these strings. An empty one is a blank."""
+    objects = strings.to_numpy(zero_copy_only=False)
+    keys = np.maximum(pd.util.hash_array(objects, categorize=False) & KEY_MASK, np.uint64(1))
+    return (QUIET_NAN | np.where(objects == "", np.uint64(0), keys)).view(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,11 @@ class Texts:
     strings: pa.Array
 
     @classmethod
-    def of(cls, cells: list[Floats], strings: list[pa.Array]) -> "Texts":
-        """From runs of `text_cells`, and their strings."""
+    def of(cls, runs: Sequence[tuple[Floats, pa.Array]]) -> "Texts | None":
+        """From runs of `text_cells`, each with its strings. None if there are no runs."""
+        if not runs:
+            return None
+        cells, strings = zip(*runs, strict=True)
         keys, first = np.unique(text_keys(np.concatenate(cells)), return_index=True)
         return cls(keys, pa.concat_arrays([part.cast(pa.large_string()) for part in strings]).take(first))
 

@@ -102,11 +102,14 @@ def fit_family(training: Training, parameters: Parameters) -> Fit:
     check_suits(parameters, training.data)
     data, family = training.data, family_module(parameters.family)
     parameters = parameters.spelled_out(len(data))
-    stage = choose_features(data, parameters)
-    if stage is None:
+    chosen = choose_features(data, parameters, training.seed)
+    if chosen is None:
         return family.fit(training, parameters)
-    fit = family.fit(on_features(training, stage), parameters)
-    return on_columns(fit, stage, data)
+    staged = on_features(training, chosen.stage)
+    fit = family.fit(staged._replace(data=chosen.for_learning(staged.data)), parameters)
+    if chosen.out_of_fold and fit.fitted is not None:  # the model will never see those values again
+        fit = replace(fit, fitted=fit.predictor.predict_rows(staged.data))
+    return on_columns(fit, chosen.stage, data)
 
 
 def monotone_directions(monotone: dict[str, int] | None, schema: Schema) -> Ints:

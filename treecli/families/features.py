@@ -1,10 +1,35 @@
 """Choosing the features that every family gets, from the training rows alone."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.features.calendar import calendar_parts
 from treecli.features.stage import FeatureStage, Transformer
+from treecli.features.text.fit import FittedText, Reach, fit_text
+from treecli.runtime.arrays import Floats
+from treecli.runtime.errors import UserError
+from treecli.runtime.naming import option
+
+SINGLE_TREES = ("cart", "chaid")
+
+
+class ChosenFeatures(NamedTuple):
+    stage: FeatureStage
+    # [feature, training row], for the last features of the transformers that have learned from the targets
+    out_of_fold: dict[Transformer, Floats]
+
+    def for_learning(self, features: Dataset) -> Dataset:
+        """The stage's features of the training rows, changed so that none has seen its own row's target."""
+        if not self.out_of_fold:
+            return features
+        x = features.x.copy()
+        for transformer, values in self.out_of_fold.items():
+            own = [at for at, value in enumerate(self.stage.outputs) if self.stage.makers[value] is transformer]
+            x[own[-len(values) :]] = values
+        return replace(features, x=x)
 
 
 def _is_named(parameters: Parameters, name: str) -> bool:
@@ -15,11 +40,38 @@ def _is_named(parameters: Parameters, name: str) -> bool:
     )
 
 
-def choose_features(data: Dataset, parameters: Parameters) -> FeatureStage | None:
+def _reach(parameters: Parameters) -> Reach:
+    """A single tree is there to be read. And rows out of bag are scored again later, when their out-of-fold scores
+    are gone."""
+    if parameters.family in SINGLE_TREES:
+        return "words"
+    return "components" if parameters.has_out_of_bag else "scores"
+
+
+def _text_features(data: Dataset, position: int, parameters: Parameters, seed: int) -> FittedText | None:
+    column, reach = data.schema.columns[position], _reach(parameters)
+    if not _is_named(parameters, column.name):
+        return data.derived(("text", position, reach, seed), lambda: fit_text(data, position, reach, seed))
+    if column.kind == "text":
+        raise UserError(
+            f"{column.name!r} is free text, so neither monotone nor interactions can name it. "
+            f"Take it out of them, or give it to {option('categorical')}."
+        )
+    return None
+
+
+def choose_features(data: Dataset, parameters: Parameters, seed: int) -> ChosenFeatures | None:
     """None if the columns serve as they are."""
     transformers: list[Transformer] = []
-    hidden: list[int] = []
+    hidden = [position for position, column in enumerate(data.schema.columns) if column.kind == "text"]
+    out_of_fold: dict[Transformer, Floats] = {}
     for position, column in enumerate(data.schema.columns):
         if column.kind == "date" and not _is_named(parameters, column.name):
             transformers += calendar_parts(position, data.x[position], parameters.fits_lines)
-    return FeatureStage.adding(transformers, len(data.x), hidden) if transformers or hidden else None
+        if column.has_words and (text := _text_features(data, position, parameters, seed)):
+            transformers.append(text.features)
+            if text.out_of_fold is not None:
+                out_of_fold[text.features] = text.out_of_fold
+    if not (transformers or hidden):
+        return None
+    return ChosenFeatures(FeatureStage.adding(transformers, len(data.x), hidden), out_of_fold)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from treecli.data.names import LevelIndex
 from treecli.data.schema import Column, Schema
-from treecli.data.texts import Texts
+from treecli.data.texts import Texts, text_cells, text_keys
 from treecli.io.cells import Cells, Numbers, Text, quoted
 from treecli.io.values.dates import note_date_order, read_dates, read_times
 from treecli.io.values.notation import Notation
@@ -53,12 +53,18 @@ def stack(columns: list[Numbers], rows: int) -> Floats:
     return x
 
 
-def missing_counts(x: Floats) -> Ints:
+def missing_counts(columns: Sequence[Column], x: Floats) -> Ints:
+    """Free text is NaN too, and is not missing."""
+
     def count(start: int) -> list[int]:
         return [int(np.count_nonzero(np.isnan(values))) for values in x[start : start + step]]
 
     step = 1 + len(x) // COLUMN_GROUPS
-    return np.concatenate(_each(count, range(0, len(x), step), x))
+    counts = np.concatenate(_each(count, range(0, len(x), step), x))
+    for position, column in enumerate(columns):
+        if column.kind == "text":
+            counts[position] -= np.count_nonzero(text_keys(x[position]))
+    return counts
 
 
 def are_whole(x: Floats) -> list[bool]:
@@ -106,12 +112,14 @@ class Encoder:
         self._later = Counter[Column]()
         self._examples: dict[str, str] = {}
         self.texts: Texts | None = None  # of the last stretch
+        self._runs: list[tuple[Floats, pa.Array]] = []  # of the present one
 
     def encode(self, cells: list[Cells], rows: int) -> Floats:
         pairs = list(zip(self.columns, cells, strict=True))
         note_date_orders((each for column, each in pairs if column.kind == "date"), self.notation)
         x = stack([self._encode(column, each) for column, each in pairs], rows)
-        for column, count in zip(self.columns, missing_counts(x[:, self._watched]).tolist(), strict=True):
+        self.texts, self._runs = Texts.of(self._runs), []
+        for column, count in zip(self.columns, missing_counts(self.columns, x[:, self._watched]).tolist(), strict=True):
             if count and not column.missing:
                 self._blank[column.name] += count
         for column, values in zip(self.columns, x[:, self._watched], strict=True):
@@ -131,12 +139,19 @@ class Encoder:
     def _encode(self, column: Column, cells: Cells) -> Numbers:
         if column.kind == "category":
             return self._encode_labels(column, cells.as_text())
+        if column.kind == "text":
+            text = cells.as_text()
+            return Numbers(text.name, text.places, [self._text_cells(text.distinct)[text.codes]])
         if column.kind == "number":
             return amounts(cells, self.notation, column.unit)
         if isinstance(cells, Text):
             return (read_dates(cells, self.notation) if column.kind == "date" else read_times(cells)).numbers()
         if cells.kind != column.kind and not cells.is_empty():
             raise _wrong_kind(cells, column.kind)
+        return cells
+
+    def _text_cells(self, strings: pa.Array) -> Floats:
+        self._runs.append((cells := text_cells(strings), strings))
         return cells
 
     def _encode_labels(self, column: Column, text: Text) -> Numbers:
@@ -146,6 +161,8 @@ class Encoder:
             if counts.any():
                 self._unseen[column.name] += int(counts.sum())
                 self._examples.setdefault(column.name, text.first(counts > 0)[1])
+            if column.has_words:
+                codes[is_unseen] = self._text_cells(text.distinct.filter(is_unseen))
         return Numbers(text.name, text.places, [codes[text.codes]])
 
     def report(self) -> None:
@@ -154,7 +171,9 @@ class Encoder:
             counts = [
                 f"{name!r} {count:,} (such as {quoted(self._examples[name])})" for name, count in self._unseen.items()
             ]
-            warn(f"Levels not seen in training are treated as missing. Rows, by column: {listing(counts)}.")
+            has_words = any(column.has_words and column.name in self._unseen for column in self.columns)
+            but = ", except by any features of their words" if has_words else ""
+            warn(f"Levels not seen in training are treated as missing{but}. Rows, by column: {listing(counts)}.")
         if blank := self._blank - self._unseen:
             counts = [f"{name!r} {count:,}" for name, count in blank.items()]
             warn(f"Values are missing where training had none missing. Rows, by column: {listing(counts)}.")

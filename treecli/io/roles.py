@@ -20,6 +20,7 @@ class Roles(NamedTuple):
     listed: frozenset[int] = frozenset()  # asked for by name
     categorical: frozenset[int] = frozenset()
     left_out: dict[int, str] = {}  # noqa: RUF012
+    text: frozenset[int] = frozenset()
 
     @property
     def columns(self) -> list[int]:
@@ -83,7 +84,12 @@ def training_roles(header: Header, config: Config, group_is_feature: bool = Fals
     listed = list(dict.fromkeys(finder.one(name, option("features")) for name in data.features))
     dropped = {position for name in data.drop for position in finder.every(name, option("drop"))}
     categorical = frozenset(finder.one(name, option("categorical")) for name in data.categorical)
-    for named, positions in ((option("features"), listed), (option("drop"), dropped)):
+    text = frozenset(finder.one(name, option("text")) for name in data.text)
+    if both := text & categorical:
+        raise UserError(
+            f"{header.names[min(both)]!r} is given to both {option('text')} and {option('categorical')}. Choose one."
+        )
+    for named, positions in ((option("features"), listed), (option("drop"), dropped), (option("text"), text)):
         if special["target"] in positions:
             raise UserError(f"{data.target!r} is the target, so it cannot also be given to {named}.")
     left_out = (
@@ -99,7 +105,7 @@ def training_roles(header: Header, config: Config, group_is_feature: bool = Fals
         for position in features:
             finder.one(header.names[position], "a feature")
     del left_out[special["target"]]
-    return Roles(features, special, categorical | set(listed), categorical, left_out)
+    return Roles(features, special, categorical | text | set(listed), categorical, left_out, text)
 
 
 def _check_width(header: Header, schema: Schema, known: frozenset[str]) -> None:

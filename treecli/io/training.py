@@ -5,23 +5,25 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
-import numpy as np
+import pyarrow as pa
 
 from treecli.config.schema import Config
 from treecli.data.copies import with_copies_grouped
 from treecli.data.dataset import Dataset
 from treecli.data.hashing import need_double
 from treecli.data.schema import Column, Kind, Schema, Target
+from treecli.data.texts import Texts, text_cells
 from treecli.io.cells import Cells, Numbers, Text, quoted
 from treecli.io.chronology import groups_recur, latest_moment, offer_time, ordering_column
 from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
 from treecli.io.reader import RawTable, Reader, ReadRequest
 from treecli.io.roles import Roles, training_roles
-from treecli.io.row_numbers import LEAST_ID_ROWS, find_row_numbers
+from treecli.io.row_numbers import find_row_numbers
 from treecli.io.rows import companions, usable_rows
 from treecli.io.target import find_target
 from treecli.io.values.kinds import case_twins, find_levels, is_word, read_values
 from treecli.io.values.notation import NOT_AVAILABLE, Notation
+from treecli.io.values.wording import find_wording
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, counted, listing
 from treecli.runtime.naming import option
@@ -29,31 +31,21 @@ from treecli.runtime.progress import note, warn
 
 EMPTY = "it has no values"
 IDENTIFIER = "it looks like an identifier"
-COMMON_SHARE = 0.05
 
 
 class Feature(NamedTuple):
     column: Column
     cells: Numbers  # encoded
+    text_run: tuple[Floats, pa.Array] | None = None  # of free text: its distinct cells, and their strings
 
 
 class ColumnOptions(NamedTuple):
     """What the user has said of a column."""
 
-    is_listed: bool  # as a feature or a category, so it is never left out
+    is_listed: bool  # as a feature, a category or text, so it is never left out
     is_category: bool
+    is_text: bool
     label_case: str | None
-
-
-def _is_mostly_unique(text: Text) -> bool:
-    """If most rows have a label of their own, most new rows will have one that was never seen."""
-    blank = text.distinct.index("").as_py()
-    counts = np.delete(text.counts, blank) if blank >= 0 else text.counts
-    rows, singles = counts.sum(), np.count_nonzero(counts == 1)
-    if singles == rows:
-        return bool(rows >= LEAST_ID_ROWS)
-    has_common = counts.max() >= max(LEAST_ID_ROWS, COMMON_SHARE * rows)
-    return bool(singles >= 2 * LEAST_ID_ROWS and 2 * singles > rows and not has_common)
 
 
 def _category(text: Text, label_case: str | None) -> Feature:
@@ -69,10 +61,28 @@ def _category(text: Text, label_case: str | None) -> Feature:
     return Feature(column, Numbers(text.name, text.places, [levels.codes[text.codes]]))
 
 
+def _of_strings(text: Text, options: ColumnOptions) -> Feature | str:
+    wording = find_wording(text, options.is_text)
+    if wording == "identifiers" and not options.is_listed:
+        return IDENTIFIER
+    if wording == "text":
+        column, cells = (
+            Column(text.name, "text", has_words=True, is_named_text=options.is_text),
+            text_cells(text.distinct),
+        )
+        return Feature(column, Numbers(text.name, text.places, [cells[text.codes]]), (cells, text.distinct))
+    feature = _category(text, options.label_case)
+    if wording == "worded labels" and feature.column.levels:
+        return feature._replace(column=replace(feature.column, has_words=True, is_named_text=options.is_text))
+    return EMPTY if not options.is_listed and feature.cells.is_empty() else feature
+
+
 def make_feature(cells: Cells, options: ColumnOptions, notation: Notation) -> Feature | str:
     """The column as a feature, or the reason why it is left out."""
     if options.is_category:
         return _category(cells.as_text(), options.label_case)
+    if options.is_text:
+        return _of_strings(cells.as_text(), options)
     unit = ""
     if isinstance(cells, Text) and not cells.is_category:
         way_out = f", or {option('categorical', quoted=quoted(cells.name))} if the column holds labels"
@@ -81,15 +91,19 @@ def make_feature(cells: Cells, options: ColumnOptions, notation: Notation) -> Fe
     if isinstance(cells, Text):
         if not options.is_listed and all(word.casefold() in NOT_AVAILABLE for word in cells.sample(10) if word):
             return EMPTY
-        if not options.is_listed and _is_mostly_unique(cells):
-            return IDENTIFIER
-        feature = _category(cells, options.label_case)
-    else:
-        feature = Feature(Column(cells.name, cells.kind, unit=unit), cells)
-    return EMPTY if not options.is_listed and feature.cells.is_empty() else feature
+        return _of_strings(cells, options)
+    if not options.is_listed and cells.is_empty():
+        return EMPTY
+    return Feature(Column(cells.name, cells.kind, unit=unit), cells)
 
 
-PLURALS: dict[Kind, str] = {"number": "numbers", "category": "categories", "date": "dates", "time": "times"}
+PLURALS: dict[Kind, str] = {
+    "number": "numbers",
+    "category": "categories",
+    "date": "dates",
+    "time": "times",
+    "text": "texts",
+}
 ORDER_NAMES = {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 
 
@@ -124,7 +138,7 @@ def describe(data: Dataset, reader: Reader) -> None:
     if names := [repr(name) for name, why in schema.left_out if why == IDENTIFIER]:
         warn(
             f"Left out as identifiers: {listing(names, 10)}. "
-            f"{option('features')} or {option('categorical')} brings one back."
+            f"{option('features')}, {option('categorical')} or {option('text')} brings one back."
         )
     if names := [repr(name) for name, why in schema.left_out if why == EMPTY]:
         warn(f"Left out for having no values: {listing(names, 10)}.")
@@ -143,7 +157,9 @@ def _features(
     features: dict[int, Feature] = {}
     left_out = dict(roles.left_out)
     for position in roles.features:
-        options = ColumnOptions(position in roles.listed, position in roles.categorical, config.data.label_case)
+        options = ColumnOptions(
+            position in roles.listed, position in roles.categorical, position in roles.text, config.data.label_case
+        )
         outcome = make_feature(table.cells.pop(position), options, reader.notation)
         if isinstance(outcome, Feature):
             features[position] = outcome
@@ -158,15 +174,16 @@ def _features(
         )
         raise UserError(f"There is no column in {reader.header.label} to predict from. {advice}".strip())
     wanted = roles.listed | {roles.special["time"]} if "time" in roles.special else roles.listed
-    left_out |= dict.fromkeys(find_row_numbers(features, wanted, y), IDENTIFIER)
+    left_out |= dict.fromkeys(find_row_numbers({at: each[:2] for at, each in features.items()}, wanted, y), IDENTIFIER)
     return [feature for position, feature in features.items() if position not in left_out], left_out
 
 
 def _encoded(features: list[Feature], rows: int, time: str | None) -> tuple[tuple[Column, ...], Floats]:
     x = stack([feature.cells for feature in features], rows)
+    columns = [feature.column for feature in features]
     columns = [
-        replace(feature.column, whole=whole and not feature.column.levels, missing=missing)
-        for feature, whole, missing in zip(features, are_whole(x), missing_counts(x).tolist(), strict=True)
+        replace(column, whole=whole and column.kind not in ("category", "text"), missing=missing)
+        for column, whole, missing in zip(columns, are_whole(x), missing_counts(columns, x).tolist(), strict=True)
     ]
     dated = [
         replace(column, latest=latest_moment(column, values, column.name == time))
@@ -179,7 +196,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     notation, names = reader.notation, reader.header.names
     roles = training_roles(reader.header, config)
     special = roles.special
-    as_text = roles.categorical | {special[role] for role in ("group", "fold") if role in special}
+    as_text = roles.categorical | roles.text | {special[role] for role in ("group", "fold") if role in special}
     (table,) = reader.tables(ReadRequest(roles.columns, as_text, special["target"]))
     table = usable_rows(table, special, notation)
     note_date_orders((cells for position, cells in table.cells.items() if position not in as_text), notation)
@@ -208,7 +225,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         groups_recur=recur,
         timeline=None if is_listed else timeline,
     )
-    data = Dataset(schema, x, y, **extras)
+    data = Dataset(schema, x, y, texts=Texts.of([each.text_run for each in features if each.text_run]), **extras)
     describe(data, reader)
     if recur:
         role = f", and {named['group']!r} is a feature" if named["group"] in schema.names else ""

@@ -11,6 +11,7 @@ from treecli.data.schema import Schema
 from treecli.data.texts import Texts
 from treecli.features import arithmetic, calendar, crosses  # noqa: F401  (they declare their records)
 from treecli.features.stage import FeatureStage
+from treecli.features.text import transformer  # noqa: F401  (so does this)
 from treecli.model.abilities import Predictor
 from treecli.runtime.arrays import Floats
 from treecli.runtime.records import NOT_STORED, require, stored
