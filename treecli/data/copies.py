@@ -160,13 +160,13 @@ def _can_be_split(joined: Ints, group: Ints) -> bool:
     return bool(has_enough and after.max() <= max(2 * before.max(), len(group) / 2))
 
 
-def with_alike_grouped(data: Dataset, kinds: Ints) -> Dataset | None:
-    """The rows with those of one kind in one group as well; None if that would leave too few groups to split."""
+def with_alike_grouped(data: Dataset, kinds: Ints) -> Dataset:
+    """The rows with those of one kind in one group as well, unless that would leave too few groups to split."""
     _, firsts, codes = np.unique(kinds, return_index=True, return_inverse=True)
     if data.group is None:
         return data.with_groups(firsts[codes])
     group = _joined(data.group, firsts[codes])
-    return data.with_groups(group) if _can_be_split(group, data.group) else None
+    return data.with_groups(group) if _can_be_split(group, data.group) else data
 
 
 def with_copies_grouped(data: Dataset) -> Dataset:

@@ -42,7 +42,7 @@ def _orthonormal(columns: np.ndarray) -> Floats:
 
 def find_components(matrix: TermMatrix, weights: Floats32, count: int, rng: np.random.Generator) -> Floats32:
     """[term, component], up to `count` of them, over the terms that have `weights`. Those are multiplied in."""
-    by_term = weights[:, None]
+    by_term: np.ndarray = weights[:, None]
     basis = rng.standard_normal((len(weights), count + SPARE_DIRECTIONS))
     for _ in range(POWER_STEPS + 1):
         basis = _orthonormal(by_term * matrix.transposed_times(matrix.times(by_term * basis), len(weights)))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from treecli.data.copies import with_alike_grouped
 from treecli.data.dataset import Dataset
+from treecli.data.schema import Column
 from treecli.data.serials import hold_serials
 from treecli.data.splits import Split, inner_splits
 from treecli.features.text.components import find_components
@@ -17,7 +18,7 @@ from treecli.features.text.scores import Scores, fit_scores, score_targets, scor
 from treecli.features.text.terms import MOST_CHARACTERS, clean
 from treecli.features.text.transformer import TextFeatures, distinct_strings
 from treecli.features.text.vocabulary import Vocabulary, learn_vocabulary
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Floats, Floats32, Ints
 from treecli.runtime.random import derive_seed, generator
 
 Reach = Literal["words", "components", "scores"]  # the last kind of feature that a family gets
@@ -26,10 +27,13 @@ SAMPLE_STRINGS, SAMPLE_CHARACTERS = 20_000, 2_000_000  # that give the vocabular
 PROSE_WORDS, LONGEST_MEAN_WORD = 20, 10  # prose is read by its words alone, if spaces part them
 NAMED_WORDS, NAMED_WORDS_ALONE = 16, 128
 COMPONENTS, COMPONENT_TERMS, STRINGS_PER_COMPONENT = 24, 4096, 5
+FEW_FORMS = 3
 VOCABULARY_BYTES = 600_000
 FOLDS = 5
+MOST_LEVEL_SCORES = 50_000
 LEAST_EVIDENCE = 2.5  # standard errors
 NO_LOADINGS = np.zeros((0, 0), np.float32)
+NO_VOCABULARY = Vocabulary(True, False, (), np.zeros(0, np.uint64), np.zeros(0, np.float32))
 
 
 class FittedText(NamedTuple):
@@ -43,18 +47,19 @@ def _sample(strings: pa.Array, rng: np.random.Generator) -> Ints:
     return order[: np.cumsum(sizes).searchsorted(SAMPLE_CHARACTERS)]
 
 
-def _vocabulary(strings: pa.Array, sample: Ints, reach: Reach, score_count: int) -> Vocabulary:
+def _vocabulary(column: Column, strings: pa.Array, sample: Ints, reach: Reach, score_count: int) -> Vocabulary:
     cleaned = clean(strings.take(sample[:500]), reads_digits=False).strings()
     words = sum(len(string.split()) for string in cleaned)
     is_prose = words >= PROSE_WORDS * len(cleaned) and sum(map(len, cleaned)) <= LONGEST_MEAN_WORD * words
-    # A serial number among words is no part of them. Where it is all there is, the user has asked for it.
-    reads_digits = len(set(cleaned)) <= 1 or not hold_serials(strings)
+    # A serial number among words is no part of them. If there is hardly anything else, it is what was asked for.
+    reads_digits = (column.is_named_text and len(set(cleaned)) <= FEW_FORMS) or not hold_serials(strings)
     named = NAMED_WORDS_ALONE if reach == "words" else NAMED_WORDS
     terms = VOCABULARY_BYTES // (12 + 4 * score_count)
     return learn_vocabulary(strings.take(sample), reads_digits, not is_prose, named, terms)
 
 
-def _first_terms(vocabulary: Vocabulary, count: int) -> Vocabulary:
+def _named_terms(vocabulary: Vocabulary) -> Vocabulary:
+    count = len(vocabulary.named)
     return replace(vocabulary, keys=vocabulary.keys[:count].copy(), weights=vocabulary.weights[:count].copy())
 
 
@@ -73,42 +78,65 @@ def _spelling_tells(rows: Dataset, strings: Ints, matrix: TermMatrix, vocabulary
 def _honest_scores(
     rows: Dataset, strings: Ints, matrix: TermMatrix, vocabulary: Vocabulary, seed: int
 ) -> Scores | None:
-    """Equal strings share a fold. Otherwise each would show the others' targets to the trees that they train."""
-    grouped = rows if rows.time is not None else with_alike_grouped(rows, strings)
-    if grouped is None or not (splits := inner_splits(grouped, FOLDS, seed)):
+    """Unless time runs forward, no string learns from its own rows: each would show the others' targets."""
+    if rows.time is not None and rows.fold is None:
+        splits = inner_splits(rows, FOLDS, seed)
+    else:
+        dealt = inner_splits(with_alike_grouped(rows, strings), FOLDS, seed)
+        splits = [Split(train[~np.isin(strings[train], strings[test])], test) for train, test in dealt]
+    if not splits or not all(len(split.train) for split in splits):
         return None
     scores = _scores(rows, strings, matrix, vocabulary, splits)
     return scores if scores.evidence >= LEAST_EVIDENCE else None
 
 
+def _level_scores(rows: Dataset, cells: Floats, level_count: int, out_of_fold: Floats) -> Floats32:
+    """[level, score]: what the family learned the level by. Scores from all rows would be bolder than those."""
+    if rows.time is not None or not 0 < level_count * len(out_of_fold) <= MOST_LEVEL_SCORES:
+        return NO_LOADINGS
+    table, is_level = np.full((level_count, len(out_of_fold)), np.nan, np.float32), ~np.isnan(cells)
+    levels, firsts = np.unique(cells[is_level].astype(np.int64), return_index=True)
+    table[levels] = out_of_fold.T[is_level][firsts]
+    return table
+
+
+def _with_scores(features: TextFeatures, scores: Scores, data: Dataset, filled: Ints) -> FittedText:
+    out_of_fold = np.full((len(scores.out_of_fold), len(data)), np.nan)
+    out_of_fold[:, filled] = scores.out_of_fold
+    labels = tuple(data.schema.target.classes[each] for each in scored_classes(data))
+    features = replace(
+        features,
+        coefficients=scores.coefficients,
+        level_scores=_level_scores(data, data.x[features.inputs[0]], len(features.levels), out_of_fold),
+        classes=labels if len(labels) > 1 else (),
+    )
+    return FittedText(features, out_of_fold)
+
+
 def fit_text(data: Dataset, position: int, reach: Reach, seed: int) -> FittedText | None:
-    """None for a category whose spelling tells nothing."""
+    """None for a category whose spelling tells nothing. Free text then keeps its length and its common words."""
     column, rng = data.schema.columns[position], generator(seed, "text")
+    features = TextFeatures((position,), (1.0,), column.levels, NO_VOCABULARY, NO_LOADINGS, NO_LOADINGS, NO_LOADINGS)
     strings, positions = distinct_strings(data.x[position], column.levels, data.texts)
     if not len(strings):
-        nothing = Vocabulary(True, False, (), np.zeros(0, np.uint64), np.zeros(0, np.float32))
-        return None if column.levels else FittedText(TextFeatures((position,), (1.0,), (), nothing, *[NO_LOADINGS] * 2))
-    filled, classes, sample = np.flatnonzero(positions >= 0), scored_classes(data), _sample(strings, rng)
-    rows, positions, seed = data.keep_columns([]).take(filled), positions[filled], derive_seed(seed, "text folds")
-    vocabulary = _vocabulary(strings, sample, reach, max(len(classes), 1))
+        return None if column.levels else FittedText(features)
+    filled, sample = np.flatnonzero(positions >= 0), _sample(strings, rng)
+    rows, positions = data.keep_columns([]).take(filled), positions[filled]
+    vocabulary = _vocabulary(column, strings, sample, reach, max(len(scored_classes(data)), 1))
+    words_alone = FittedText(replace(features, vocabulary=_named_terms(vocabulary)))
+    if reach == "words" and (column.is_named_text or not column.levels):
+        return words_alone
     matrix, _ = vocabulary.read(strings)
-    scores = (
-        _honest_scores(rows, positions, matrix, vocabulary, seed) if reach == "scores" and not column.levels else None
-    )
-    tells = bool(scores) or column.is_named_text or _spelling_tells(rows, positions, matrix, vocabulary, seed)
-    if column.levels and not tells:
+    tested = rows, positions, matrix, vocabulary, derive_seed(seed, "text folds")
+    if column.levels and not (column.is_named_text or _spelling_tells(*tested)):
         return None
-    components, count = NO_LOADINGS, min(COMPONENTS, len(strings) // STRINGS_PER_COMPONENT)
-    if tells and count and reach != "words":
+    scores = _honest_scores(*tested) if reach == "scores" else None
+    if reach == "words" or not (scores or column.levels or column.is_named_text or _spelling_tells(*tested)):
+        return words_alone
+    features = replace(features, vocabulary=vocabulary)
+    if count := min(COMPONENTS, len(strings) // STRINGS_PER_COMPONENT):
         sampled = matrix.take(sample)
         sampled = sampled._replace(scales=sampled.scales * np.bincount(positions)[sample] ** 0.25)
         components = find_components(sampled, vocabulary.weights[:COMPONENT_TERMS], count, rng)
-    elif not scores:
-        vocabulary = _first_terms(vocabulary, len(vocabulary.named))
-    features = TextFeatures((position,), (1.0,), column.levels, vocabulary, components, NO_LOADINGS)
-    if not scores:
-        return FittedText(features)
-    out_of_fold = np.full((len(scores.out_of_fold), len(data)), np.nan)
-    out_of_fold[:, filled] = scores.out_of_fold
-    labels = tuple(data.schema.target.classes[each] for each in classes) if len(classes) > 1 else ()
-    return FittedText(replace(features, coefficients=scores.coefficients, classes=labels), out_of_fold)
+        features = replace(features, components=components)
+    return _with_scores(features, scores, data, filled) if scores else FittedText(features)

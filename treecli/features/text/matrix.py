@@ -31,7 +31,7 @@ class TermMatrix(NamedTuple):
         sizes = np.diff(self.starts)[strings]
         return TermMatrix(self.terms[stretches(self.starts[strings], sizes)], starts_of(sizes), self.scales[strings])
 
-    def times(self, by_term: Floats32) -> Floats32:
+    def times(self, by_term: np.ndarray) -> Floats32:
         """[string, column]. Terms beyond those of `by_term` count for nothing."""
         by_term = np.ascontiguousarray(by_term, np.float32)
         sums = np.zeros((len(self.scales), by_term.shape[1]), np.float32)

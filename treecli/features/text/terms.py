@@ -63,7 +63,7 @@ def _clean(utf8: Bytes, offsets: Ints, roles: Bytes, characters: Ints32, starts:
                 for _ in range(min(following, stop - at)):
                     code = code << 6 | (utf8[at] & 0x3F)
                     at += 1
-            role = np.int64(roles[code]) if code < len(roles) else ALONE
+            role = int(roles[code]) if code < len(roles) else ALONE
             if role != GAP:
                 if role != LETTER or before != LETTER:
                     characters[end] = SPACE

@@ -11,7 +11,7 @@ from treecli.data.schema import Column
 from treecli.data.texts import Texts, text_keys
 from treecli.features.stage import Transformer
 from treecli.features.text.vocabulary import Vocabulary
-from treecli.runtime.arrays import Floats, Floats32, Ints
+from treecli.runtime.arrays import Bools, Floats, Floats32, Ints
 from treecli.runtime.parallel import run_blocks
 from treecli.runtime.records import require, stored
 
@@ -19,11 +19,15 @@ BLOCK_STRINGS = 4096
 LARGEST_LOADING = 1e12  # so that no sum overflows
 
 
+def _are_levels(cells: Floats, levels: Sequence[str]) -> Bools:
+    return (cells >= 0) & (cells < len(levels))
+
+
 def distinct_strings(cells: Floats, levels: Sequence[str], texts: Texts | None) -> tuple[pa.Array, Ints]:
     """The cells' strings, levels first, each kind in the order of its first rows; and each row's position among them,
     or -1 if it is blank."""
     keys, positions = text_keys(cells), np.full(len(cells), -1)
-    is_level, is_text = (cells >= 0) & (cells < len(levels)), keys > 0
+    is_level, is_text = _are_levels(cells, levels), keys > 0
     positions[is_level], seen = pd.factorize(cells[is_level].astype(np.int64))
     strings = pa.array([levels[level] for level in seen], pa.large_string())
     if is_text.any():
@@ -35,7 +39,7 @@ def distinct_strings(cells: Floats, levels: Sequence[str], texts: Texts | None) 
     return strings, positions
 
 
-@stored("text", "inputs credits levels vocabulary components coefficients classes")
+@stored("text", "inputs credits levels vocabulary components coefficients level_scores classes")
 @dataclass(frozen=True, eq=False)
 class TextFeatures(Transformer):
     """They are one transformer so that a string is read once. A blank is missing in all."""
@@ -46,6 +50,7 @@ class TextFeatures(Transformer):
     vocabulary: Vocabulary
     components: Floats32  # [term, component], for the first terms
     coefficients: Floats32  # [term, score]
+    level_scores: Floats32  # [level, score], which stand in for those where they are not NaN; or empty
     classes: tuple[str, ...] = ()  # of the scores, if there are several
 
     @property
@@ -80,7 +85,15 @@ class TextFeatures(Transformer):
             features[:, start:stop] = self._of_strings(strings[start:stop])
 
         run_blocks(fill, len(strings), BLOCK_STRINGS)
-        return features.take(positions, axis=1)
+        features = features.take(positions, axis=1)
+        if self.level_scores.size:
+            rows = np.flatnonzero(_are_levels(inputs[0], self.levels))
+            known, scores = (
+                self.level_scores[inputs[0][rows].astype(np.int64)].T,
+                features[-self.level_scores.shape[1] :],
+            )
+            scores[:, rows] = np.where(np.isnan(known), scores[:, rows], known)
+        return features
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(len(inputs) == 1 and inputs[0].has_words and inputs[0].levels == self.levels, "the text's columns")
@@ -90,3 +103,5 @@ class TextFeatures(Transformer):
             require(loadings.size or not loadings.shape[1], "the terms and their loadings")
             require((np.abs(loadings) < LARGEST_LOADING).all(), "the terms' loadings")
         require(self.coefficients.shape[1] in ((len(self.classes),) if self.classes else (0, 1)), "the text's scores")
+        shapes = (0, 0), (len(self.levels), self.coefficients.shape[1])
+        require(self.level_scores.shape in shapes and not np.isinf(self.level_scores).any(), "the levels' scores")

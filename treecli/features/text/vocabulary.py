@@ -25,7 +25,7 @@ NO_TERM = -1
 @inline
 def _slot_of(key: np.uint64, keys: Words, slots: Ints32) -> int:
     """Where the key is in a hash table of positions in `keys`, or the empty slot where it would go."""
-    slot = np.int64(key >> np.uint64(32)) & (len(slots) - 1)
+    slot = int(np.int64(key >> np.uint64(32))) & (len(slots) - 1)
     while slots[slot] != NO_TERM and keys[slots[slot]] != key:
         slot = (slot + 1) & (len(slots) - 1)
     return slot

@@ -1,14 +1,14 @@
 """Deciding whether a column of strings holds plain labels, labels worth spelling out, free text or identifiers."""
 
 import re
-from os.path import commonprefix
+from collections import Counter
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treecli.data.serials import hold_serials
+from treecli.data.serials import NEARLY_ALL, follows_rows, hold_serials
 from treecli.io.cells import Text
 from treecli.io.row_numbers import LEAST_ID_ROWS
 from treecli.runtime.arrays import Ints
@@ -20,9 +20,9 @@ MANY_LEVELS = 30
 RARE_ROWS, RARE_SHARE = 10, 0.05  # a level with fewer rows is rare; such levels must hold this share of the rows
 LONG_TEXT = 100  # characters
 FEWEST_NAMED_ROWS = 50  # with fewer, names and titles only label the rows
-SENTENCE_WORDS = 4
-ID_SHARE = 0.95  # distinct codes, as a share of the rows
-SAMPLE_STRINGS, SAMPLE_CHARACTERS = 500, 200
+SEVERAL_WORDS, SENTENCE_WORDS = 1.5, 4  # on average
+DISTINCT_WORDS, DISTINCT_CODES = 0.85, 0.95  # as shares of the rows, from which single tokens identify them
+SAMPLE_STRINGS, SAMPLE_CHARACTERS = 500, 2000
 # Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uff66-\uff9f"
 WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
@@ -53,7 +53,7 @@ def _have_relatives(strings: pa.Array) -> bool:
     ordered = strings.sort()
     places = np.linspace(0, len(strings) - 2, SAMPLE_STRINGS).astype(np.int64)
     pairs = zip(ordered.take(places).to_pylist(), ordered.take(places + 1).to_pylist(), strict=True)
-    return bool(np.median([len(commonprefix(pair)) / len(pair[0]) for pair in pairs]) > 0.5)
+    return 2 * sum(other.startswith(one[: len(one) // 2 + 1]) for one, other in pairs) > len(places)
 
 
 def _only_identify(strings: pa.Array, rows: int) -> bool:
@@ -63,12 +63,13 @@ def _only_identify(strings: pa.Array, rows: int) -> bool:
     words = np.mean([len(WORD.findall(string)) for string in sample])
     if rows < FEWEST_NAMED_ROWS and words < SENTENCE_WORDS:
         return True
-    is_form = len({DIGITS.sub("0", string) for string in sample}) <= 1 + len(sample) // 100  # "Customer 12"
-    if words >= 1.5 and not is_form:
+    forms = Counter(DIGITS.sub("0", string) for string in sample)
+    if words >= SEVERAL_WORDS and max(forms.values()) < NEARLY_ALL * len(sample):  # "Customer 12" is one form
         return False
-    if len(strings) >= ID_SHARE * rows or hold_serials(strings):
-        return True
-    return 2 * sum(bool(DIGITS.search(string)) for string in sample) > len(sample) and not _have_relatives(strings)
+    if 2 * sum(bool(DIGITS.search(string)) for string in sample) <= len(sample):
+        return len(strings) >= DISTINCT_WORDS * rows
+    is_sorted = follows_rows(pc.less(strings[:-1], strings[1:]).to_numpy(zero_copy_only=False))
+    return len(strings) >= DISTINCT_CODES * rows or is_sorted or hold_serials(strings) or not _have_relatives(strings)
 
 
 def find_wording(text: Text, is_named: bool) -> Wording:
