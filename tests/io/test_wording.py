@@ -18,6 +18,7 @@ SERIALS = [f"row_{row:05}" for row in range(ROWS)]
 KEYS = made_up_words(ROWS, letters="0123456789abcdef", size=32)
 PHONES = [f"{RANDOM.integers(1000, 9999)}-{word}" for word in made_up_words(ROWS, letters="ABCDEFGHIJ", size=5)]
 POSTCODES = [f"N{code}" for code in RANDOM.choice(RANDOM.choice(np.arange(10_000, 40_000), 1500), ROWS)]
+TOWNS = [f"N{code:.0f}" for code in 10_000 + np.cumsum(RANDOM.lognormal(2.5, 2, ROWS))[RANDOM.permutation(ROWS)]]
 NAMES = [f"{first} {last}" for first, last in zip(made_up_words(ROWS, 1), made_up_words(ROWS, 2), strict=True)]
 
 
@@ -48,6 +49,7 @@ IDENTIFIERS = {
     "shuffled repeated serials": RANDOM.permutation(repeating(SERIALS, 0.2)),
     "sparse sorted serials": repeating([f"r{7 * row**2}" for row in range(ROWS)], 0.2),
     "sorted hexadecimal": repeating([f"5f{row * 3:06x}" for row in range(ROWS)], 0.2),
+    "a sample of serials": repeating([f"r{row}" for row in RANDOM.permutation(6000)[:ROWS]], 0.03),
     "keys": KEYS,
     "repeated keys": repeating(KEYS, 0.2),
     "repeated accounts": repeating(PHONES, 0.1),
@@ -64,7 +66,7 @@ def test_identifiers_are_left_out(name):
 
 def test_what_has_words():
     chinese = reviews(words=map(chr, range(0x4E00, 0x4E3C)), joint="").review
-    for strings in NAMES, POSTCODES, reviews().review, chinese, NAMES[:500] + ["No comment"] * 100:
+    for strings in NAMES, POSTCODES, TOWNS, reviews().review, chinese, NAMES[:500] + ["No comment"] * 100:
         assert outcome(strings) == ("text", True)
     assert outcome([" ".join(NAMES[row % 40 :][:10]) for row in range(ROWS)]) == ("text", True)  # long
     assert outcome(titles().title) == ("category", True)

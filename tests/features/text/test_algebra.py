@@ -17,8 +17,8 @@ def test_products_are_those_of_the_dense_matrix(monkeypatch):
     monkeypatch.setattr(matrices, "BLOCK_STRINGS", 16)
     random = np.random.default_rng(0)
     matrix, dense = both_forms(random.random((70, 30)) < 0.1, random)
-    by_term, by_string, some = random.random((20, 3)), random.random((70, 3)), np.array([9, 2, 40])
-    np.testing.assert_allclose(matrix.take(some).times(by_term), dense[some, :20] @ by_term, 1e-5)
+    by_term, by_string = random.random((20, 3)), random.random((70, 3))
+    np.testing.assert_allclose(matrix.times(by_term), dense[:, :20] @ by_term, 1e-5)
     np.testing.assert_allclose(matrix.transposed_times(by_string, 20), dense[:, :20].T @ by_string, 1e-5)
 
 

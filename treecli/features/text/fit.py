@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,7 +24,7 @@ from treecli.runtime.random import derive_seed, generator
 
 Reach = Literal["words", "components", "scores"]  # the last kind of feature that a family gets
 
-SAMPLE_STRINGS, SAMPLE_CHARACTERS = 20_000, 2_000_000  # that give the vocabulary and the components
+SAMPLE_STRINGS, SAMPLE_CHARACTERS = 20_000, 2_000_000  # for the vocabulary, the test and the components
 PROSE_WORDS, LONGEST_MEAN_WORD = 20, 10  # prose is read by its words alone, if spaces part them
 NAMED_WORDS, NAMED_WORDS_ALONE = 16, 128
 COMPONENTS, COMPONENT_TERMS, STRINGS_PER_COMPONENT = 24, 4096, 5
@@ -31,7 +32,8 @@ FEW_FORMS = 3
 VOCABULARY_BYTES = 600_000
 FOLDS = 5
 MOST_LEVEL_SCORES = 50_000
-LEAST_EVIDENCE = 2.5  # standard errors
+LEAST_EVIDENCE, AMPLE_EVIDENCE = 2.5, 4.0  # standard errors
+FAINT_CORRELATION = 0.1  # many strings can prove an effect too small to be worth its features
 NO_LOADINGS = np.zeros((0, 0), np.float32)
 NO_VOCABULARY = Vocabulary(True, False, (), np.zeros(0, np.uint64), np.zeros(0, np.float32))
 
@@ -70,9 +72,11 @@ def _scores(rows: Dataset, strings: Ints, matrix: TermMatrix, vocabulary: Vocabu
 
 
 def _spelling_tells(rows: Dataset, strings: Ints, matrix: TermMatrix, vocabulary: Vocabulary, seed: int) -> bool:
-    """Whether the terms of some strings predict the targets of others."""
+    """Whether the terms of some strings predict the targets of others. Those at -1 are not in the matrix."""
+    rows, strings = rows.take(np.flatnonzero(strings >= 0)), strings[strings >= 0]
     splits = inner_splits(replace(rows, group=strings, time=None, fold=None), FOLDS, seed)
-    return bool(splits) and _scores(rows, strings, matrix, vocabulary, splits).evidence >= LEAST_EVIDENCE
+    needed = max(LEAST_EVIDENCE, min(FAINT_CORRELATION * np.sqrt(len(matrix.scales)), AMPLE_EVIDENCE))
+    return bool(splits) and _scores(rows, strings, matrix, vocabulary, splits).evidence >= needed
 
 
 def _honest_scores(
@@ -126,16 +130,19 @@ def fit_text(data: Dataset, position: int, reach: Reach, seed: int) -> FittedTex
     words_alone = FittedText(replace(features, vocabulary=_named_terms(vocabulary)))
     if reach == "words" and (column.is_named_text or not column.levels):
         return words_alone
-    matrix, _ = vocabulary.read(strings)
-    tested = rows, positions, matrix, vocabulary, derive_seed(seed, "text folds")
-    if column.levels and not (column.is_named_text or _spelling_tells(*tested)):
+    sampled, seed = vocabulary.read(strings.take(sample))[0], derive_seed(seed, "text folds")
+    tells = column.is_named_text or _spelling_tells(
+        rows, pd.Index(sample).get_indexer(positions), sampled, vocabulary, seed
+    )
+    if column.levels and not tells:
         return None
-    scores = _honest_scores(*tested) if reach == "scores" else None
-    if reach == "words" or not (scores or column.levels or column.is_named_text or _spelling_tells(*tested)):
+    scores = (
+        _honest_scores(rows, positions, vocabulary.read(strings)[0], vocabulary, seed) if reach == "scores" else None
+    )
+    if reach == "words" or not (tells or scores):
         return words_alone
     features = replace(features, vocabulary=vocabulary)
     if count := min(COMPONENTS, len(strings) // STRINGS_PER_COMPONENT):
-        sampled = matrix.take(sample)
         sampled = sampled._replace(scales=sampled.scales * np.bincount(positions)[sample] ** 0.25)
         components = find_components(sampled, vocabulary.weights[:COMPONENT_TERMS], count, rng)
         features = replace(features, components=components)

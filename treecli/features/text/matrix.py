@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treecli.runtime.arrays import Floats, Floats32, Ints, Ints32, starts_of, stretches
+from treecli.runtime.arrays import Floats, Floats32, Ints, Ints32, starts_of
 from treecli.runtime.jit import kernel
 from treecli.runtime.parallel import run_blocks
 
@@ -27,15 +27,12 @@ class TermMatrix(NamedTuple):
         terms, scales = np.concatenate([part.terms for part in parts]), np.concatenate([part.scales for part in parts])
         return cls(terms, starts_of(sizes), scales)
 
-    def take(self, strings: Ints) -> "TermMatrix":
-        sizes = np.diff(self.starts)[strings]
-        return TermMatrix(self.terms[stretches(self.starts[strings], sizes)], starts_of(sizes), self.scales[strings])
-
     def times(self, by_term: np.ndarray) -> Floats32:
         """[string, column]. Terms beyond those of `by_term` count for nothing."""
         by_term = np.ascontiguousarray(by_term, np.float32)
         sums = np.zeros((len(self.scales), by_term.shape[1]), np.float32)
-        run_blocks(lambda start, stop: _gather(self, start, stop, by_term, sums), len(sums), BLOCK_STRINGS)
+        if by_term.size:
+            run_blocks(lambda start, stop: _gather(self, start, stop, by_term, sums), len(sums), BLOCK_STRINGS)
         return sums
 
     def transposed_times(self, by_string: Floats32, term_count: int) -> Floats32:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treecli.data.serials import NEARLY_ALL, follows_rows, hold_serials
+from treecli.data.serials import NEARLY_ALL, are_clumped, follows_rows, hold_serials
 from treecli.io.cells import Text
 from treecli.io.row_numbers import LEAST_ID_ROWS
 from treecli.runtime.arrays import Ints
@@ -21,7 +21,8 @@ RARE_ROWS, RARE_SHARE = 10, 0.05  # a level with fewer rows is rare; such levels
 LONG_TEXT = 100  # characters
 FEWEST_NAMED_ROWS = 50  # with fewer, names and titles only label the rows
 SEVERAL_WORDS, SENTENCE_WORDS = 1.5, 4  # on average
-DISTINCT_WORDS, DISTINCT_CODES = 0.85, 0.95  # as shares of the rows, from which single tokens identify them
+# Single tokens identify the rows from these shares of them.
+DISTINCT_WORDS, DISTINCT_CODES, DISTINCT_CLUMPED = 0.85, 0.95, 0.99
 SAMPLE_STRINGS, SAMPLE_CHARACTERS = 500, 2000
 # Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese.
 UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff\uff66-\uff9f"
@@ -69,7 +70,11 @@ def _only_identify(strings: pa.Array, rows: int) -> bool:
     if 2 * sum(bool(DIGITS.search(string)) for string in sample) <= len(sample):
         return len(strings) >= DISTINCT_WORDS * rows
     is_sorted = follows_rows(pc.less(strings[:-1], strings[1:]).to_numpy(zero_copy_only=False))
-    return len(strings) >= DISTINCT_CODES * rows or is_sorted or hold_serials(strings) or not _have_relatives(strings)
+    if is_sorted or hold_serials(strings):
+        return True
+    if are_clumped(strings):
+        return len(strings) >= DISTINCT_CLUMPED * rows
+    return len(strings) >= DISTINCT_CODES * rows or not _have_relatives(strings)
 
 
 def find_wording(text: Text, is_named: bool) -> Wording:
