@@ -13,7 +13,7 @@ from treecli.runtime.arrays import Floats
 TAIL = 0.005  # of a column's values at either end are held at its limits, so that outliers do not steer a sum
 MOST_SAMPLED = 20_000  # rows
 MOST_INPUTS = 30
-RIDGE = 0.01  # of a standardised column's variance
+RIDGE, RIDGE_ROWS = 0.01, 5  # the penalty: a share of the rows, and so many more
 MOST_IN_A_DIRECTION = 4
 
 
@@ -87,15 +87,17 @@ class Design:
         vectors = np.linalg.eigh(self.covariance[np.ix_(places, places)]).eigenvectors
         return [self._rotation(places, vector) for vector in vectors.T[::-1][:count]]
 
-    def ridge_scores(self, gradients: Floats, count: int, random: np.random.Generator) -> list[Rotation]:
-        """Linear fits to `gradients[output, row]`: of all the inputs for each output, then of random subsets."""
-        slopes, width, found = -_products(gradients, self.standardised), len(self.inputs), []
-        penalty = RIDGE + 5 / gradients.shape[1]
+    def ridge_scores(
+        self, places: Sequence[int], gradients: Floats, count: int, random: np.random.Generator
+    ) -> list[Rotation]:
+        """Linear fits to `gradients[output, row]`: of all these inputs for each output, then of random subsets."""
+        slopes, width, found = -_products(gradients, self.standardised), len(places), []
+        penalty = RIDGE + RIDGE_ROWS / gradients.shape[1]
         for number in range(min(count, (2**width - width - 1) * len(slopes))):
             size = width if number < len(slopes) else int(random.integers(2, max(width, 3)))
-            places = np.sort(random.permutation(width)[:size])
-            system = self.covariance[np.ix_(places, places)] + penalty * np.eye(size)
-            found.append(self._rotation(places.tolist(), np.linalg.solve(system, slopes[number % len(slopes), places])))
+            chosen = np.sort(random.choice(places, size, replace=False))
+            system = self.covariance[np.ix_(chosen, chosen)] + penalty * np.eye(size)
+            found.append(self._rotation(chosen.tolist(), np.linalg.solve(system, slopes[number % len(slopes), chosen])))
         return found
 
     def directions(self, places: Sequence[int], count: int, random: np.random.Generator) -> list[Rotation]:

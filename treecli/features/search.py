@@ -51,12 +51,15 @@ def _ranked(lists: list[list[Candidate]], score: Callable[[list[Candidate]], Flo
 
 
 def _varied(pairs: list[Pair]) -> list[Pair]:
-    chosen, uses = [], Counter[object]()
+    """Those that repeat the ones before them too much go last."""
+    chosen, others, uses = [], [], Counter[object]()
     for pair in pairs:
         if uses[pair[:2]] < MOST_OF_A_PAIR and max(uses[pair.first], uses[pair.second]) < MOST_OF_A_COLUMN:
             chosen.append(pair)
             uses.update([pair[:2], pair.first, pair.second])
-    return chosen
+        else:
+            others.append(pair)
+    return chosen + others
 
 
 class FeatureSearch:

@@ -72,7 +72,9 @@ def _open_to_score(source: Source, reading: Reading, schema: Schema, has_target:
 
 
 def _scoring_request(roles: Roles, schema: Schema) -> ReadRequest:
-    labels = {at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels}
+    labels = {
+        at for at, column in zip(roles.features, schema.columns, strict=True) if column.levels or column.has_words
+    }
     if schema.class_count and "target" in roles.special:
         labels.add(roles.special["target"])
     labels.update(roles.special[role] for role in ("group", "fold") if role in roles.special)

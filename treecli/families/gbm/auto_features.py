@@ -22,7 +22,8 @@ from treecli.runtime.random import generator
 MOST_RANKING_CELLS = 20_000  # rows × outputs
 MOST_FITTING_ROWS, MOST_CREDITING_ROWS = 10_000, 2000
 MOST_COLUMNS = 100  # that stand beside the features
-LEAST_ROWS_A_LEVEL = 30  # on average, or a level's effect would give its own rows' targets away
+# Past these, the effect of a level would give its own rows' targets away.
+MOST_LEVELS, LEAST_ROWS_A_LEVEL = 32, 30
 
 
 def _some(rows: Ints, most: int, random: np.random.Generator) -> Ints:
@@ -88,7 +89,8 @@ class AutoFeatures:
             return []
         numbers = set(self.search.scales.numbers(self.leaders[number][:MOST_INPUTS]))
         places = [place for place, value in enumerate(design.inputs) if value in numbers]
-        found = design.ridge_scores(gradients, counts.ridge_scores, random)
+        scored = range(len(design.inputs)) if counts.with_levels else places
+        found = design.ridge_scores(scored, gradients, counts.ridge_scores, random)
         if len(places) > 1:
             found += design.components(places, counts.components) + design.directions(places, counts.directions, random)
         return found
@@ -103,7 +105,7 @@ class AutoFeatures:
             described, values = self.data.schema.columns[column], self.data.x[column, rows]
             if not described.levels and described.kind != "date":
                 inputs.append((column, self.search.scales.of(column), values))
-            elif 0 < len(described.levels) <= len(rows) / LEAST_ROWS_A_LEVEL:
+            elif 0 < len(described.levels) <= min(len(rows) / LEAST_ROWS_A_LEVEL, MOST_LEVELS):
                 levels = level_bins(values)
                 effects = level_effects(
                     levels, len(described.levels) + 1, gradients[output], np.maximum(hessians[output], 1e-100)

@@ -48,9 +48,14 @@ class FeatureCounts(NamedTuple):
     components: int = 0
     ridge_scores: int = 0
     directions: int = 0
+    with_levels: bool = False  # whether categories join the ridge scores
 
     def describe(self) -> str:
-        sorts = {"arithmetic": self.arithmetic, "crosses": self.crosses, "rotations": sum(self[2:])}
+        sorts = {
+            "arithmetic": self.arithmetic,
+            "crosses": self.crosses,
+            "rotations": self.components + self.ridge_scores + self.directions,
+        }
         return ", ".join(name for name, count in sorts.items() if count)
 
 

@@ -13,11 +13,12 @@ from treecli.features.calendar import CalendarPart, Part
 from treecli.features.crosses import Cross
 from treecli.features.expression import Expression, deriving_stage
 from treecli.features.stage import FeatureStage, Transformer
+from treecli.features.target_encoding import LevelEffect
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.naming import option
 
-SPELLED = (Expression, CalendarPart, Arithmetic, Rotation, Cross)  # each makes one feature
+SPELLED = (Expression, CalendarPart, Arithmetic, Rotation, Cross, LevelEffect)  # each makes one feature
 LOG_SLACK = 1e-13  # of the largest value; programs' logarithms differ in the last digit
 
 

@@ -9,6 +9,7 @@ from treecli.features.arithmetic import Arithmetic, Rotation
 from treecli.features.calendar import FIRST_DAY, LAST_DAY, MILLISECONDS, CalendarPart
 from treecli.features.crosses import Cross
 from treecli.features.expression import Expression
+from treecli.features.target_encoding import LevelEffect
 from treecli.output.export.features import Whole, calendar_value, known_ranges, tolerances
 from treecli.output.export.formula import Formula
 from treecli.output.export.onnx_graph import DOUBLE, INTEGER, Graph, Value
@@ -93,5 +94,8 @@ def with_features(graph: Graph, formula: Formula, columns: list[Value]) -> list[
                 made = _rotation(graph, each, inputs)
             case Cross():
                 made = _level(graph, each, list(map(position, inputs, each.known, slack[len(values)])))
+            case LevelEffect():
+                place = graph("Where", graph("IsNaN", inputs[0]), 0.0, graph("Add", inputs[0], 1.0))
+                made = graph("Gather", each.effects, graph("Cast", place, to=INTEGER))
         values.append(made)
     return values

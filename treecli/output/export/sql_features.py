@@ -11,6 +11,7 @@ from treecli.features.arithmetic import Arithmetic, Rotation
 from treecli.features.calendar import FIRST_DAY, LAST_DAY, MILLISECONDS, CalendarPart
 from treecli.features.crosses import Cross, positions
 from treecli.features.expression import Expression
+from treecli.features.target_encoding import LevelEffect
 from treecli.output.export.features import Whole, calendar_value, known_ranges, tolerances
 from treecli.output.export.formula import Formula
 from treecli.output.export.sql_dialects import TERMS_PER_GROUP, Dialect, Layer
@@ -57,6 +58,10 @@ class Features:
                     written = self._rotation(each, inputs)
                 case Cross():
                     written = self._cross(each, self._tolerances[value])
+                case LevelEffect():
+                    missing, *effects = map(self._number, each.effects.tolist())
+                    cases = " ".join(f"WHEN {level} THEN {effect}" for level, effect in enumerate(effects, 1))
+                    written = f"CASE {inputs[0]} {cases} ELSE {missing} END"
             self.definitions[f"x{value}"] = written
 
     def _named(self, written: str) -> str:
