@@ -11,7 +11,7 @@ import pytest
 import treecli
 from tests.support import encoded, mixed_table
 from treecli.config.resolve import resolve_config
-from treecli.families.base import Training
+from treecli.families.training import Training
 from treecli.validation.cross_predict import refit
 from treecli.validation.fitting import fit_whole
 

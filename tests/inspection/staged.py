@@ -14,7 +14,8 @@ from tests.support import encoded, mixed_table
 from treecli.config.resolve import resolve_config
 from treecli.data.schema import Column
 from treecli.data.texts import Texts, text_cells, text_keys
-from treecli.families.base import Training, fit_family
+from treecli.families.base import fit_family
+from treecli.families.training import Training
 from treecli.features.arithmetic import Arithmetic, Rotation
 from treecli.features.calendar import CalendarPart
 from treecli.features.crosses import Cross, combination_keys

@@ -199,8 +199,8 @@ class Run:
             return self._training_table.x, self._training_table.texts
         batches = list(load_batches(data, self.model.schema, self.reading(data, reading)))
         texts = [batch.texts for batch in batches if batch.texts is not None]
-        cells, strings = [(each.keys | QUIET_NAN).view(np.float64) for each in texts], [each.strings for each in texts]
-        return np.hstack([batch.x for batch in batches]), Texts.of(cells, strings) if texts else None
+        runs = [((each.keys | QUIET_NAN).view(np.float64), each.strings) for each in texts]
+        return np.hstack([batch.x for batch in batches]), Texts.of(runs)
 
     def evaluation_rows(self, data: Source | None = None, reading: ReadingOptions = None) -> EvaluationRows:
         """The rows that may judge the model."""

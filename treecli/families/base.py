@@ -1,8 +1,6 @@
 """What a family is: a module with `fit(training, parameters) -> Fit`. And what is checked before any is called."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,51 +8,19 @@ from treecli.config.families import family_module
 from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.data.splits import Split, measuring_splits
+from treecli.data.splits import measuring_splits
 from treecli.families.features import choose_features
 from treecli.families.offsets import check_offset
+from treecli.families.training import Fit, Refits, Training
 from treecli.features.stage import FeatureStage
-from treecli.model.abilities import Predictor
-from treecli.model.curves import Curves
 from treecli.model.losses import check_loss, loss_of
 from treecli.model.pipeline import after_stage
-from treecli.model.predictions import Basis, HeldOutBySubtree, Predictions
-from treecli.runtime.arrays import Floats, Ints
+from treecli.model.predictions import Basis, Predictions
+from treecli.runtime.arrays import Ints
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.progress import warn
 from treecli.runtime.random import derive_seed
-
-
-class Training(NamedTuple):
-    """What a family is given."""
-
-    data: Dataset
-    seed: int
-    valid: Dataset | None = None  # the eval set: it is scored for the curves, and must not steer the fit…
-    may_stop_on_valid: bool = False  # …unless this is set and the user asked for early stopping
-    measures_itself: bool = True  # if not, only the predictor and the eval set's curves are wanted
-
-
-class Refits(NamedTuple):
-    """How a model is to be measured if no part of it can do that honestly: by refits on these splits."""
-
-    splits: Sequence[Split]
-    basis: Basis = "inner"
-    with_curves: bool = False  # then the refits have all the model's rounds; otherwise they are of low effort
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """What a family returns."""
-
-    predictor: Predictor
-    curves: Curves = field(default_factory=Curves)
-    fitted: Floats | None = None  # predictions of the training rows, if they are worth a training error
-    held_out: Predictions | None = None  # of training rows, by parts of the model that did not see them
-    refits: Refits | None = None  # if it has no such parts
-    by_subtree: HeldOutBySubtree | None = None
-    remark: str = ""  # for the user, if this fit becomes the model
 
 
 def quick_refits(training: Training, folds: int, basis: Basis = "inner") -> Refits | None:
@@ -109,7 +75,7 @@ def fit_family(training: Training, parameters: Parameters) -> Fit:
     fit = family.fit(staged._replace(data=chosen.for_learning(staged.data)), parameters)
     if chosen.out_of_fold and fit.fitted is not None:  # the model will never see those values again
         fit = replace(fit, fitted=fit.predictor.predict_rows(staged.data))
-    return on_columns(fit, chosen.stage, data)
+    return on_columns(fit, chosen.stage.with_background(data), data)
 
 
 def monotone_directions(monotone: dict[str, int] | None, schema: Schema) -> Ints:

@@ -1,18 +1,24 @@
 """Choosing the features that every family gets, from the training rows alone."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import combinations
 from typing import NamedTuple
 
 from treecli.config.parameters import Parameters
 from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
+from treecli.families.trends import choose_trend
+from treecli.features.arithmetic import Arithmetic, equal_credits
 from treecli.features.calendar import calendar_parts
 from treecli.features.stage import FeatureStage, Transformer
 from treecli.features.text.fit import FittedText, Reach, fit_text
+from treecli.features.trend import fit_trend
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 
+MOST_DATES_PAIRED = 4
 SINGLE_TREES = ("cart", "chaid")
 
 
@@ -60,14 +66,36 @@ def _text_features(data: Dataset, position: int, parameters: Parameters, seed: i
     return None
 
 
+def _of_dates(data: Dataset, free: list[int], for_lines: bool) -> list[Transformer]:
+    """The calendar parts of these columns' dates, and the days between them."""
+    dates = [position for position in free if data.schema.columns[position].kind == "date"]
+    made: list[Transformer] = []
+    for position in dates:
+        parts = calendar_parts(position, data.x[position], for_lines)
+        is_timeline = data.schema.columns[position].name == data.schema.timeline
+        made += [each for each in parts if not (is_timeline and each.part == "year")]  # that is a trend
+    for earlier, later in combinations(dates[:MOST_DATES_PAIRED], 2):
+        made.append(Arithmetic((later, earlier), equal_credits(2), "-"))
+    return made
+
+
 def choose_features(data: Dataset, parameters: Parameters, seed: int) -> ChosenFeatures | None:
     """None if the columns serve as they are."""
-    transformers: list[Transformer] = []
-    hidden = [position for position, column in enumerate(data.schema.columns) if column.kind == "text"]
+    columns, timeline = data.schema.columns, data.schema.timeline
+    timed = [at for at, column in enumerate(columns) if column.kind == "date" or column.name == timeline]
+    free = [position for position in timed if not _is_named(parameters, columns[position].name)]
+    transformers = _of_dates(data, free, parameters.fits_lines)
+    hidden = [position for position, column in enumerate(columns) if column.kind == "text"]
+    for position in free:
+        if columns[position].name == timeline and not columns[position].levels:
+            key = ("trend", tuple(free), parameters.fits_lines and repr(parameters), parameters.chosen_loss(), seed)
+            form = data.derived(key, partial(choose_trend, data, position, [*transformers], parameters, seed))
+            if form != "exact":
+                hidden.append(position)
+            if form == "periods":
+                transformers.append(fit_trend(position, data.x[position]))
     out_of_fold: dict[Transformer, Floats] = {}
-    for position, column in enumerate(data.schema.columns):
-        if column.kind == "date" and not _is_named(parameters, column.name):
-            transformers += calendar_parts(position, data.x[position], parameters.fits_lines)
+    for position, column in enumerate(columns):
         if column.has_words and (text := _text_features(data, position, parameters, seed)):
             transformers.append(text.features)
             if text.out_of_fold is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from treecli.data.splits import Split, given_folds, inner_splits
-from treecli.families.base import Fit, Training
+from treecli.families.training import Fit, Training
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.tasks import task_of

@@ -11,7 +11,7 @@ from treecli.config.resolve import with_data
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
-from treecli.families.base import Training
+from treecli.families.training import Training
 from treecli.inspection.decoys import constant_in_groups, with_copies, with_probes
 from treecli.inspection.importance import own_ranking, permute_on_folds, worsening
 from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets, shuffling_job

@@ -17,6 +17,7 @@ LEAST_ORDERED_ROWS = 20
 LEAST_YEARS = 5  # fewer are more often the waves of a study than a series
 ORDERED_SHARE = 0.95  # of the steps between dates: those that go forward, or start a series again
 FORWARD_SHARE = 0.7
+REGULAR_SHARE, STEP_SLACK = 0.75, 0.12  # working days and months are regular too
 
 
 def is_date_stamp(values: Floats) -> bool:
@@ -57,14 +58,17 @@ def _is_ordered(column: Column, values: Floats) -> bool:
     return column.kind == "date" or len(np.unique(known)) >= LEAST_YEARS
 
 
-def ordering_column(columns: Sequence[Column], x: Floats) -> str | None:
-    """If the rows look like a series in time, the column that they are in the order of."""
-    ordered = [
-        column
-        for column, values in zip(columns, x, strict=True)
-        if column.latest is not None and _is_ordered(column, values)
-    ]
-    return min(ordered, key=lambda column: column.kind != "date").name if ordered else None
+def ordering_column(columns: Sequence[Column], x: Floats) -> int | None:
+    """The column of moments that the rows are in the order of, if any."""
+    ordered = [at for at, column in enumerate(columns) if column.latest is not None and _is_ordered(column, x[at])]
+    return min(ordered, key=lambda at: columns[at].kind != "date", default=None)
+
+
+def is_series(column: Column, values: Floats) -> bool:
+    """Whether dates come at regular steps, as readings do. Birthdays and hiring dates do not."""
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    is_usual = np.abs(steps / np.median(steps) - 1) < STEP_SLACK
+    return column.kind == "date" and bool(is_usual.mean() >= REGULAR_SHARE)
 
 
 def offer_time(name: str) -> None:

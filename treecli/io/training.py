@@ -14,7 +14,7 @@ from treecli.data.hashing import need_double
 from treecli.data.schema import Column, Kind, Schema, Target
 from treecli.data.texts import Texts, text_cells
 from treecli.io.cells import Cells, Numbers, Text, quoted
-from treecli.io.chronology import groups_recur, latest_moment, offer_time, ordering_column
+from treecli.io.chronology import groups_recur, is_series, latest_moment, offer_time, ordering_column
 from treecli.io.encoding import are_whole, missing_counts, note_date_orders, stack
 from treecli.io.reader import RawTable, Reader, ReadRequest
 from treecli.io.roles import Roles, training_roles
@@ -209,8 +209,13 @@ def read_training(reader: Reader, config: Config) -> Dataset:
     named = {role: names[position] for role, position in special.items()}
     features, left_out = _features(table, roles, reader, config, y)
     columns, x = _encoded(features, len(y), named.get("time"))
-    timeline = named.get("time") or (None if "fold" in special else ordering_column(columns, x))
-    is_listed = timeline in [names[position] for position in roles.listed] and "time" in special
+    ordering = None if "time" in special or "fold" in special else ordering_column(columns, x)
+    if "time" in special:
+        timeline = None if special["time"] in roles.listed else named["time"]
+    else:
+        timeline = (
+            columns[ordering].name if ordering is not None and is_series(columns[ordering], x[ordering]) else None
+        )
     are_double = need_double([*x, target.untransform(y)])
     schema = Schema(
         columns,
@@ -223,7 +228,7 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         date_order=notation.settled_order,
         doubles=tuple(compress([*(column.name for column in columns), target.name], are_double)),
         groups_recur=recur,
-        timeline=None if is_listed else timeline,
+        timeline=timeline,
     )
     data = Dataset(schema, x, y, texts=Texts.of([each.text_run for each in features if each.text_run]), **extras)
     describe(data, reader)
@@ -232,6 +237,6 @@ def read_training(reader: Reader, config: Config) -> Dataset:
         note(
             f"The groups of {named['group']!r} recur through time, so {named['time']!r} alone decides the splits{role}."
         )
-    if timeline and "time" not in special:
-        offer_time(timeline)
+    if ordering is not None:
+        offer_time(columns[ordering].name)
     return with_copies_grouped(data)

@@ -10,7 +10,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.expressions import derivations_of
 from treecli.data.schema import Schema
 from treecli.data.texts import Texts
-from treecli.features import arithmetic, calendar, crosses, target_encoding  # noqa: F401  (they declare their records)
+from treecli.features import arithmetic, calendar, crosses, target_encoding, trend  # noqa: F401  (they declare their records)
 from treecli.features.stage import FeatureStage
 from treecli.features.text import transformer  # noqa: F401  (so does this)
 from treecli.model.abilities import Predictor

@@ -22,7 +22,7 @@ from treecli.config.schema import Config
 from treecli.config.space import Values, search_space
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split
-from treecli.families.base import Fit
+from treecli.families.training import Fit
 from treecli.model.assessment import assess, error_costs
 from treecli.model.predictions import Predictions
 from treecli.runtime.errors import UserError, counted

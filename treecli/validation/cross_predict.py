@@ -12,7 +12,8 @@ from treecli.data.dataset import Dataset
 from treecli.data.names import NameIndex
 from treecli.data.schema import Schema
 from treecli.data.splits import given_folds
-from treecli.families.base import Fit, Training, fit_family
+from treecli.families.base import fit_family
+from treecli.families.training import Fit, Training
 from treecli.model.abilities import Predictor
 from treecli.model.assessment import error_costs
 from treecli.model.curves import Curves, mean_curves

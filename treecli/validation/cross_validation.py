@@ -10,7 +10,8 @@ import pandas as pd
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.splits import suits_bags
-from treecli.families.base import Training, can_take
+from treecli.families.base import can_take
+from treecli.families.training import Training
 from treecli.model.assessment import assess, error_costs
 from treecli.model.curves import Curves, mean_curves
 from treecli.model.tasks import Task, task_of

@@ -8,7 +8,8 @@ from treecli.config.resolve import as_document, with_data
 from treecli.config.schema import Config
 from treecli.data.dataset import Dataset
 from treecli.data.sketch import stored_sketch
-from treecli.families.base import Fit, Training, fit_family
+from treecli.families.base import fit_family
+from treecli.families.training import Fit, Training
 from treecli.model.assessment import Assessment, assess, error_costs
 from treecli.model.model import Model
 from treecli.model.predictions import HeldOut, Predictions

@@ -14,7 +14,7 @@ from treecli.config.families import family_module
 from treecli.config.families.bart import Bart
 from treecli.families.bart.diagnostics import effective_size, r_hat
 from treecli.families.bart.model import mixture_limits
-from treecli.families.base import Training
+from treecli.families.training import Training
 from treecli.model.abilities import Posterior
 from treecli.runtime.errors import UserError
 from treecli.runtime.parallel import use_threads

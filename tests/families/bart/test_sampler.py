@@ -18,7 +18,7 @@ from treecli.families.bart.draws import as_ensemble, leaf_counts, pool_draws
 from treecli.families.bart.priors import chi_squared_quantile, make_chain_inputs
 from treecli.families.bart.rules import ONLY_MISSING_SHARE
 from treecli.families.bart.sweep import HEIGHTS, LAYER_AREA, WIDTHS, chi_squared, normal_above
-from treecli.families.base import Training
+from treecli.families.training import Training
 from treecli.runtime.arrays import starts_of
 from treecli.runtime.random import stream
 from treecli.trees.predict import predict

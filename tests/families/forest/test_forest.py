@@ -8,8 +8,8 @@ import pytest
 import treecli
 from tests.support import DATASETS, FIXTURES, ROOT, bundled, encoded, mixed_table
 from treecli.config.resolve import resolve_config
-from treecli.families.base import Training
 from treecli.families.forest.bags import Bags, Sampling
+from treecli.families.training import Training
 from treecli.model.abilities import OutOfBag
 from treecli.model.tasks import task_of
 from treecli.runtime.errors import UserError

@@ -125,6 +125,11 @@ def _with_features(document, row):
                     held = min(max(value, feature["lows"][at]), feature["highs"][at])
                     total += feature["weights"][at] * (held - feature["centres"][at])
             row.append(total)
+        elif feature["kind"] == "target encoding":
+            row.append(feature["effects"][0 if inputs[0] is None else 1 + inputs[0]])
+        elif feature["kind"] == "trend":
+            period = sum(cut <= (inputs[0] or 0) for cut in feature["cuts"])
+            row.append(None if inputs[0] is None else feature["middles"][period])
         elif feature["kind"] == "calendar":
             row.append(_calendar(feature, *inputs))
         else:

@@ -7,7 +7,8 @@ import numpy as np
 import treecli
 from tests.support import encoded
 from treecli.config.resolve import resolve_config
-from treecli.families.base import Training, fit_family
+from treecli.families.base import fit_family
+from treecli.families.training import Training
 from treecli.features.arithmetic import Arithmetic, Rotation
 from treecli.features.crosses import Cross, combination_keys
 from treecli.features.stage import FeatureStage

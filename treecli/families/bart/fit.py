@@ -12,7 +12,8 @@ from treecli.families.bart.draws import pool_draws
 from treecli.families.bart.model import BartPredictor
 from treecli.families.bart.priors import make_chain_inputs
 from treecli.families.bart.state import LIVE_NODE
-from treecli.families.base import Fit, Training, quick_refits
+from treecli.families.base import quick_refits
+from treecli.families.training import Fit, Training
 from treecli.model.curves import Curve, Curves
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats

@@ -11,7 +11,7 @@ from treecli.data.dataset import Dataset
 from treecli.families.bart.coding import Coding, encode, learn_coding
 from treecli.families.bart.rules import WIDTH, RuleColumns, word_count
 from treecli.families.bart.state import PackedRows, Prior
-from treecli.families.base import Training
+from treecli.families.training import Training
 from treecli.runtime.arrays import Bytes, Floats
 from treecli.runtime.jit.simd import aligned_zeros
 from treecli.runtime.records import stored

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from treecli.config.families.cart import Cart
 from treecli.data.splits import Split
-from treecli.families.base import Fit, Training
 from treecli.families.cart import pruning
 from treecli.families.cart.grower import GrownTree, Job, SortedRows, grow, root_risk, sort_rows
 from treecli.families.cart.model import finish, make_predictor, node_values
 from treecli.families.cart.state import BLANK_SPLIT
 from treecli.families.single_tree import single_fit, xval_folds
+from treecli.families.training import Fit, Training
 from treecli.model.outline import row_by_rule
 from treecli.model.predictions import HeldOutBySubtree
 from treecli.runtime.arrays import Bools, Floats

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from treecli.config.families.chaid import Chaid
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Refits, Training
 from treecli.families.chaid.grow import grow, tidy
 from treecli.families.chaid.model import ChaidTree, as_ensemble
 from treecli.families.single_tree import single_fit, xval_folds
+from treecli.families.training import Fit, Refits, Training
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.progress import warn

@@ -10,13 +10,14 @@ from treecli.config.families.ebm import BAGS, Ebm
 from treecli.data.binning import Axis, make_axes
 from treecli.data.dataset import Dataset
 from treecli.data.splits import units
-from treecli.families.base import Fit, Training, monotone_directions, quick_refits, warn_of_cap
+from treecli.families.base import monotone_directions, quick_refits, warn_of_cap
 from treecli.families.ebm.bags import Bag, Stage, boost_columns, boost_pairs, deal_bags
 from treecli.families.ebm.booster import ERROR_RATE, LOSS, Schedule
 from treecli.families.ebm.model import EbmPredictor
 from treecli.families.ebm.pairs import find_pairs, named_pairs
 from treecli.families.ebm.state import EVAL, HELD_OUT, TRAIN
 from treecli.families.ebm.training_set import Binned, ScaledRows, bin_rows, scale_rows
+from treecli.families.training import Fit, Training
 from treecli.model.curves import Curves
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import Task, task_of

@@ -12,11 +12,12 @@ from treecli.config.losses import Link
 from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.splits import Split, each_block, measuring_splits
-from treecli.families.base import Fit, Training, quick_refits
+from treecli.families.base import quick_refits
 from treecli.families.forest.bags import tree_seeds
 from treecli.families.forest.grower import LEAST_WEIGHT, Grower, prepare
 from treecli.families.forest.model import AdaboostPredictor
 from treecli.families.forest.state import TreeLimits
+from treecli.families.training import Fit, Training
 from treecli.model.curves import Curves
 from treecli.model.links import apply_link
 from treecli.model.predictions import Predictions

@@ -12,12 +12,13 @@ from treecli.config.parameters import LARGEST_COUNT
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Schema
 from treecli.data.splits import measuring_splits, suits_bags
-from treecli.families.base import Fit, Refits, Training, warn_of_shift
+from treecli.families.base import warn_of_shift
 from treecli.families.forest.bags import Bags, Sampling, Thinning, plan_thinning, tree_seeds
 from treecli.families.forest.grower import Grower, Prepared, Trees, prepare
 from treecli.families.forest.model import BaggedPredictor, ordered_digest
 from treecli.families.forest.staged import pack_rows, staged_mean
 from treecli.families.forest.state import TreeLimits
+from treecli.families.training import Fit, Refits, Training
 from treecli.model.curves import Curves
 from treecli.model.predictions import Predictions
 from treecli.model.tasks import task_of

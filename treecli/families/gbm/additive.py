@@ -10,12 +10,12 @@ import numpy as np
 
 from treecli.config.families.ebm import Ebm
 from treecli.data.dataset import Dataset
-from treecli.families.base import Training
 from treecli.families.ebm.fit import fit as fit_ebm
 from treecli.families.ebm.model import EbmPredictor
 from treecli.families.gbm.bagging import EvalSet
 from treecli.families.gbm.booster import BoostedRounds
 from treecli.families.gbm.objective import Objective
+from treecli.families.training import Training
 from treecli.model.terms import Term
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.progress import muted

@@ -9,7 +9,7 @@ from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.config.families.xval import QUICK_FOLDS
 from treecli.data.dataset import Dataset
 from treecli.data.splits import ENOUGH_ROWS, Split, each_block, inner_splits, measuring_splits, units
-from treecli.families.base import Fit, Training, quick_refits, warn_of_cap, warn_of_shift
+from treecli.families.base import quick_refits, warn_of_cap, warn_of_shift
 from treecli.families.gbm.auto_features import AutoFeatures
 from treecli.families.gbm.bagging import Bag, EvalSet
 from treecli.families.gbm.blending import Blending
@@ -19,6 +19,7 @@ from treecli.families.gbm.linear import fit_linear
 from treecli.families.gbm.members import Member, fit_member, fit_members, on_all_rows, values_read, weighted_boosters
 from treecli.families.gbm.model import BoostedTrees, assemble
 from treecli.families.gbm.objective import Objective, make_objective
+from treecli.families.training import Fit, Training
 from treecli.model.abilities import Predictor
 from treecli.model.curves import Curves
 from treecli.model.links import apply_link

@@ -6,12 +6,13 @@ import numpy as np
 
 from treecli.config.families.gbm import Gbm
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Training, warn_of_cap
+from treecli.families.base import warn_of_cap
 from treecli.families.gbm.losses import HUBER, LOSS, MEASURES, ScoredRows
 from treecli.families.gbm.objective import Objective
 from treecli.families.linear.design import Design
 from treecli.families.linear.fit import as_predictor, centre_terms
 from treecli.families.linear.model import LinearPredictor
+from treecli.families.training import Fit, Training
 from treecli.runtime.arrays import Floats
 from treecli.runtime.progress import task
 

@@ -84,7 +84,7 @@ def fit_members(
     if len(members) == len(kinds) or len(bags) < 2:
         return members, None
     first, is_fixed = members[0], monotone_directions(kinds[0].parameters.monotone, data.schema) != 0
-    is_fixed |= [name == data.schema.timeline for name in data.schema.names]
+    is_fixed |= [name == data.schema.timeline for name in data.schema.names]  # later rows lie beyond its features too
     held_out = list(zip(parts, first.held_out_steps, strict=True))
     features = AutoFeatures(data, objective, first.boosters, held_out, is_fixed, bags[0].seed)
     for name, kind in enumerate(kinds):

@@ -5,10 +5,11 @@ import numpy as np
 from treecli.config.families.linear import Linear
 from treecli.config.losses import Link
 from treecli.data.dataset import Dataset
-from treecli.families.base import Fit, Training, quick_refits
+from treecli.families.base import quick_refits
 from treecli.families.linear.design import Design, describe, level_codes
 from treecli.families.linear.model import LinearPredictor
 from treecli.families.linear.solver import PenalisedLikelihood, solve
+from treecli.families.training import Fit, Training
 from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Floats, starts_of
 from treecli.runtime.limits import require_memory

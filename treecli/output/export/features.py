@@ -14,11 +14,12 @@ from treecli.features.crosses import Cross
 from treecli.features.expression import Expression, deriving_stage
 from treecli.features.stage import FeatureStage, Transformer
 from treecli.features.target_encoding import LevelEffect
+from treecli.features.trend import Trend
 from treecli.runtime.arrays import Floats
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.naming import option
 
-SPELLED = (Expression, CalendarPart, Arithmetic, Rotation, Cross, LevelEffect)  # each makes one feature
+SPELLED = (Expression, CalendarPart, Arithmetic, Rotation, Cross, LevelEffect, Trend)  # each makes one feature
 LOG_SLACK = 1e-13  # of the largest value; programs' logarithms differ in the last digit
 
 

@@ -12,6 +12,7 @@ from treecli.features.crosses import Cross
 from treecli.features.expression import Expression
 from treecli.features.stage import Transformer
 from treecli.features.target_encoding import LevelEffect
+from treecli.features.trend import Trend
 from treecli.output.export.features import tolerances
 from treecli.output.export.formula import Formula, require_size
 from treecli.output.export.spellings import PADDING, level_spellings, replacements
@@ -67,6 +68,8 @@ def _feature(transformer: Transformer, tolerances: list[float] | None) -> dict[s
             return {key: getattr(transformer, key).tolist() for key in ("weights", "centres", "lows", "highs")}
         case LevelEffect():
             return {"effects": transformer.effects.tolist()}
+        case Trend():
+            return {"cuts": transformer.cuts.tolist(), "middles": transformer.middles.tolist()}
     assert isinstance(transformer, Cross)
     known = [list(map(_limit, each.tolist())) for each in transformer.known]
     return {"known": known, "tolerances": tolerances, "keys": transformer.keys.tolist()}

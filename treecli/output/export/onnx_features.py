@@ -10,6 +10,7 @@ from treecli.features.calendar import FIRST_DAY, LAST_DAY, MILLISECONDS, Calenda
 from treecli.features.crosses import Cross
 from treecli.features.expression import Expression
 from treecli.features.target_encoding import LevelEffect
+from treecli.features.trend import Trend
 from treecli.output.export.features import Whole, calendar_value, known_ranges, tolerances
 from treecli.output.export.formula import Formula
 from treecli.output.export.onnx_graph import DOUBLE, INTEGER, Graph, Value
@@ -97,5 +98,9 @@ def with_features(graph: Graph, formula: Formula, columns: list[Value]) -> list[
             case LevelEffect():
                 place = graph("Where", graph("IsNaN", inputs[0]), 0.0, graph("Add", inputs[0], 1.0))
                 made = graph("Gather", each.effects, graph("Cast", place, to=INTEGER))
+            case Trend():
+                made = graph("Where", graph("IsNaN", inputs[0]), np.nan, each.middles[0])
+                for cut, middle in zip(each.cuts, each.middles[1:], strict=True):
+                    made = graph("Where", graph("GreaterOrEqual", inputs[0], cut), middle, made)
         values.append(made)
     return values

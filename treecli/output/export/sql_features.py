@@ -12,6 +12,7 @@ from treecli.features.calendar import FIRST_DAY, LAST_DAY, MILLISECONDS, Calenda
 from treecli.features.crosses import Cross, positions
 from treecli.features.expression import Expression
 from treecli.features.target_encoding import LevelEffect
+from treecli.features.trend import Trend
 from treecli.output.export.features import Whole, calendar_value, known_ranges, tolerances
 from treecli.output.export.formula import Formula
 from treecli.output.export.sql_dialects import TERMS_PER_GROUP, Dialect, Layer
@@ -59,9 +60,9 @@ class Features:
                 case Cross():
                     written = self._cross(each, self._tolerances[value])
                 case LevelEffect():
-                    missing, *effects = map(self._number, each.effects.tolist())
-                    cases = " ".join(f"WHEN {level} THEN {effect}" for level, effect in enumerate(effects, 1))
-                    written = f"CASE {inputs[0]} {cases} ELSE {missing} END"
+                    written = self._level_effect(each, inputs[0])
+                case Trend():
+                    written = self._trend(each, inputs[0])
             self.definitions[f"x{value}"] = written
 
     def _named(self, written: str) -> str:
@@ -115,6 +116,19 @@ class Features:
                 counts = f"abs{difference} >= {number(math.ulp(0) / abs(weight))}"
             terms.append(f"CASE {ends} WHEN {counts} THEN {number(weight)} * {difference} ELSE 0 END")
         return " + ".join(terms)
+
+    def _level_effect(self, encoding: LevelEffect, level: str) -> str:
+        missing, *effects = map(self._number, encoding.effects.tolist())
+        cases = " ".join(f"WHEN {number} THEN {effect}" for number, effect in enumerate(effects, 1))
+        return f"CASE {level} {cases} ELSE {missing} END"
+
+    def _trend(self, trend: Trend, moment: str) -> str:
+        tests = [*(f"< {self._number(cut)}" for cut in trend.cuts.tolist()), "IS NOT NULL"]
+        middles = map(self._number, trend.middles.tolist())
+        return (
+            "CASE "
+            f"{' '.join(f'WHEN {moment} {test} THEN {middle}' for test, middle in zip(tests, middles, strict=True))} END"
+        )
 
     def _position(self, value: int, known: np.ndarray, tolerance: float) -> str:
         if not (count := len(self.columns[value].levels)):
