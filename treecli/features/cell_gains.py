@@ -1,11 +1,14 @@
 """How much of a model's residuals a candidate feature's cells would explain, beyond chance."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from treecli.runtime.arrays import Floats, Ints, Ints32
 from treecli.runtime.jit import helper, kernel
+
+Candidate = TypeVar("Candidate")
 
 BINS = 16  # of a number; one more cell holds its missing values
 ROWS_FOR_CUTS = 256
@@ -20,6 +23,10 @@ class Residuals(NamedTuple):
     hessians: Floats
     fold: Ints  # [row], from 0
     folds: int
+
+    def pooled(self, rows: Ints) -> "Residuals":
+        """Those of some rows, as one fold."""
+        return Residuals(self.gradients.take(rows, axis=1), self.hessians.take(rows, axis=1), np.zeros_like(rows), 1)
 
 
 @kernel
@@ -79,3 +86,11 @@ def cell_gains(cells: Ints32, residuals: Residuals) -> Floats:
     gains = np.zeros((len(cells), folds + 1))
     _add_gains(cells, residuals, priors, np.zeros((cells.max() + 1, folds, 3)), gains)
     return gains
+
+
+def ranked_by_fold(lists: list[list[Candidate]], score: Callable[[list[Candidate]], Floats]) -> list[list[Candidate]]:
+    """Each fold's candidates, the best first by `cell_gains` without that fold. So a bag's features never owe their
+    place to the rows that will measure it. Candidates that folds share are scored once."""
+    distinct = list(dict.fromkeys(candidate for own in lists for candidate in own))
+    gains = dict(zip(distinct, score(distinct).tolist(), strict=True)) if distinct else {}
+    return [sorted(own, key=lambda candidate: -gains[candidate][fold]) for fold, own in enumerate(lists)]

@@ -59,12 +59,6 @@ class Scales:
         amounts = [column for column in columns if self.data.schema.columns[column].kind in ("number", "time")]
         return [column for column in amounts if self.of(column).spread and self._has_many_values(column)]
 
-    def standardised(self, column: int, values: Floats) -> Floats:
-        return self.of(column).standardised(values)
-
-    def rotation(self, columns: Sequence[int], weights: Floats) -> Rotation:
-        return rotation(columns, [self.of(column) for column in columns], weights)
-
 
 def _products(first: Floats, second: Floats) -> Floats:
     """The mean products of their rows. BLAS would give other last digits on another number of threads."""

@@ -15,7 +15,7 @@ def as_pipeline(predictor: Predictor, columns: int, texts: Texts | None = None) 
     """For rows with these texts. Without a stage of its own, its features are its columns."""
     if isinstance(predictor, Pipeline):
         return predictor.reading(texts)
-    return Pipeline(predictor.link, FeatureStage.adding((), columns), predictor)
+    return Pipeline(predictor.link, FeatureStage.adding((), columns), predictor.reading(texts))
 
 
 def features_reading(stage: FeatureStage, columns: Iterable[int]) -> list[int]:

@@ -38,11 +38,6 @@ TREES_ONLY = (
 SMALL_TABLE = 5000  # rows
 
 
-def fewest_bags(rows: int) -> int:
-    """The bags of a default fit. A large table gets more if its rounds are cheap."""
-    return 10 if rows < 500 else 6 if rows < SMALL_TABLE else 2
-
-
 class Gbm(Parameters, frozen=True):
     """Gradient boosting on histograms. What is left unset is chosen from the table, unless `trees` is given."""
 
@@ -52,12 +47,14 @@ class Gbm(Parameters, frozen=True):
     blends: ClassVar[dict[str, Any]] = {"growth": "oblivious"}
 
     effort: Annotated[
-        Effort, about("How much time a fit without `trees` spends: `low` takes long steps in one bag.")
+        Effort,
+        about(
+            "How much time a fit without `trees` spends: `low` is one bag on the columns, `high` more bags and members."
+        ),
     ] = "normal"
     auto_features: Annotated[
-        bool | None,
-        about("Blend in members on crosses, arithmetic and rotations of the columns. On, unless `trees` is given."),
-    ] = None
+        bool, about("Whether a fit without `trees` blends in members on crosses, arithmetic and rotations.")
+    ] = True
     trees: Annotated[TreeCount | None, about("Rounds of boosting. Unset, held-out rows decide.")] = None
     learning_rate: Annotated[
         Annotated[float, Meta(gt=0, le=2)] | None,
@@ -134,8 +131,8 @@ class Gbm(Parameters, frozen=True):
                 raise UserError(f"{loss.shape_parameter} has no effect unless loss={loss.name}.")
         if self.effort != "normal" and (self.trees or self.booster == "linear"):
             raise UserError("effort has no effect with `trees` or booster=linear, which are the plain algorithms.")
-        if self.auto_features and (self.trees or self.booster == "linear" or self.interactions is not None):
-            raise UserError("auto_features cannot be on with `trees`, booster=linear or `interactions`.")
+        if not self.auto_features and (self.trees or self.booster == "linear"):
+            raise UserError("auto_features has no effect with `trees` or booster=linear, which make no such features.")
         if self.booster == "linear":
             for name in TREES_ONLY:
                 if getattr(self, name) != getattr(DEFAULTS, name):
@@ -175,9 +172,9 @@ class Gbm(Parameters, frozen=True):
         if self.trees or self.booster == "linear":
             return {}
         if effort == "high":
-            return {"bags": max(12, int(2.5 * fewest_bags(rows)))}
+            return {"effort": "high"}  # what that means depends on the whole table
         quick = {"bags": 1, "learning_rate": 0.15, "early_stopping": 20}
-        return {name: getattr(self, name) or value for name, value in quick.items()} | {"auto_features": False}
+        return {name: getattr(self, name) or value for name, value in quick.items()}
 
 
 DEFAULTS = Gbm()

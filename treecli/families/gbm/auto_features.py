@@ -11,9 +11,10 @@ from treecli.families.gbm.objective import Objective
 from treecli.features.arithmetic import Rotation
 from treecli.features.cell_gains import Residuals
 from treecli.features.credits import with_credits
+from treecli.features.cross_search import CrossSearch
+from treecli.features.pair_search import PairSearch
 from treecli.features.pool import FeaturePool
-from treecli.features.rotations import MOST_INPUTS, Design, Scale
-from treecli.features.search import FeatureSearch
+from treecli.features.rotations import MOST_INPUTS, Design, Scale, Scales
 from treecli.features.stage import FeatureStage
 from treecli.features.target_encoding import LevelEffect, level_effects
 from treecli.runtime.arrays import Bools, Floats, Ints
@@ -63,15 +64,24 @@ class AutoFeatures:
         chosen = _some(
             np.arange(len(rows)), max(MOST_RANKING_CELLS // len(steps), MOST_CREDITING_ROWS), generator(seed, "ranking")
         )
-        derivatives = _derivatives(self._targets.take(rows[chosen]), objective, steps[:, chosen])
-        self.search = FeatureSearch(data, rows[chosen], Residuals(*derivatives, fold[chosen], len(parts)), self.leaders)
+        sample, targets = rows[chosen], self._targets.take(rows[chosen])
+        # A wide cross is reached through narrow ones, whose effects the first model has taken; so half is put back.
+        missed, self._half_missed = (
+            Residuals(*_derivatives(targets, objective, share * steps[:, chosen]), fold[chosen], len(parts))
+            for share in (1.0, 0.5)
+        )
+        self._scales = Scales(data)
+        self._pairs = PairSearch(data, sample, missed, self.leaders, self._scales)
+        self._crosses = CrossSearch(data, sample, missed, self.leaders)
 
     def draw(self, number: int, bag: Bag, counts: FeatureCounts, name: int) -> list[int]:
         """The pool's values for a bag of the member `name`: columns, then features."""
+        assert bag.train is not None
         random = generator(self.seed, "features", name, number)
         made = [
-            *self.search.arithmetic(number, counts.arithmetic),
-            *self.search.crosses(number, counts.crosses),
+            *self._pairs.best(number, counts.arithmetic),
+            *self._crosses.small(number, counts.crosses),
+            *self._crosses.wide(number, counts.wide_crosses, bag.train, self._half_missed, random),
             *self._rotations(number, bag, counts, random),
         ]
         columns = np.arange(len(self.data.x))
@@ -80,14 +90,14 @@ class AutoFeatures:
         return [*columns.tolist(), *map(self.pool.add, made)]
 
     def _rotations(self, number: int, bag: Bag, counts: FeatureCounts, random: np.random.Generator) -> list[Rotation]:
-        if not (counts.components or counts.ridge_scores or counts.directions):
+        if not counts.rotations:
             return []
         if number not in self._designs:
             self._designs[number] = self._design(number, bag)
         design, gradients = self._designs[number]
         if design is None:
             return []
-        numbers = set(self.search.scales.numbers(self.leaders[number][:MOST_INPUTS]))
+        numbers = set(self._scales.numbers(self.leaders[number][:MOST_INPUTS]))
         places = [place for place, value in enumerate(design.inputs) if value in numbers]
         scored = range(len(design.inputs)) if counts.with_levels else places
         found = design.ridge_scores(scored, gradients, counts.ridge_scores, random)
@@ -104,7 +114,7 @@ class AutoFeatures:
         for column in self.leaders[number][:MOST_INPUTS]:
             described, values = self.data.schema.columns[column], self.data.x[column, rows]
             if not described.levels and described.kind != "date":
-                inputs.append((column, self.search.scales.of(column), values))
+                inputs.append((column, self._scales.of(column), values))
             elif 0 < len(described.levels) <= min(len(rows) / LEAST_ROWS_A_LEVEL, MOST_LEVELS):
                 levels = level_bins(values)
                 effects = level_effects(

@@ -31,13 +31,14 @@ PLAIN: Values = {
 }
 PLAIN_LEAFWISE: Values = {"max_depth": 64, "max_leaves": 31}
 
-ON_FEATURES: Values = {"max_levels": 16, "max_bins": 63, "colsample": 0.3, "colsample_node": 1.0, "subsample": 1.0}
 
-OVERRUN = 1.35
-FEWEST_ROWS_FOR_FEATURES = 100
 WIDE_TABLE = 150  # columns
 MANY_CLASSES = 10
 SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them with this many rows
+CHEAP, COSTLY, VERY_COSTLY = 3e5, 1e6, 4e6  # the work of a round
+FEWEST_ROWS_FOR_FEATURES = 100
+HIGH_EFFORT_WORK = 5  # times as much
+OVERRUN = 1.35
 
 
 class FeatureCounts(NamedTuple):
@@ -45,17 +46,18 @@ class FeatureCounts(NamedTuple):
 
     arithmetic: int = 0
     crosses: int = 0
+    wide_crosses: int = 0
     components: int = 0
     ridge_scores: int = 0
     directions: int = 0
     with_levels: bool = False  # whether categories join the ridge scores
 
+    @property
+    def rotations(self) -> int:
+        return self.components + self.ridge_scores + self.directions
+
     def describe(self) -> str:
-        sorts = {
-            "arithmetic": self.arithmetic,
-            "crosses": self.crosses,
-            "rotations": self.components + self.ridge_scores + self.directions,
-        }
+        sorts = {"arithmetic": self.arithmetic, "crosses": self.crosses, "rotations": self.rotations}
         return ", ".join(name for name, count in sorts.items() if count)
 
 
@@ -68,6 +70,17 @@ class Kind(NamedTuple):
     overrun: float = 1  # an average of bags is best somewhat later than one bag
 
 
+# Members gain from erring differently: where one sort of feature is what a table needs, the others only dilute it.
+ON_FEATURES: Values = {"max_levels": 16, "max_bins": 63, "colsample": 0.3, "colsample_node": 1.0, "subsample": 1.0}
+DEEP: Values = {"max_leaves": 200, "max_depth": 30, "l2": 2.0, "split_noise": 10.0, "subsample": 0.7, "max_bins": 31}
+ARITHMETIC = FeatureCounts(arithmetic=40)
+CROSSES = FeatureCounts(crosses=14, wide_crosses=12)
+ROTATIONS = FeatureCounts(components=10, ridge_scores=13, with_levels=True)
+ALL_SORTS = FeatureCounts(arithmetic=30, crosses=10, wide_crosses=8, components=8, ridge_scores=10)
+FOR_DEEP_TREES = FeatureCounts(arithmetic=20, components=6, ridge_scores=8, directions=10)
+FOR_CURVES = FeatureCounts(arithmetic=10, components=4, ridge_scores=6, directions=20, with_levels=True)
+
+
 def _work(data: Dataset) -> int:
     """What a round costs."""
     return (len(data) + SCAN_ROWS) * min(len(data.x), WIDE_TABLE) * len(task_of(data).telling_outputs)
@@ -77,31 +90,32 @@ def _pace(rate: float) -> Values:
     return {"learning_rate": round(rate, 3), "early_stopping": int(np.clip(2.5 / rate, 20, 200))}
 
 
-def _bags(data: Dataset) -> int:
-    return (
-        10 if len(data) < 500 else 8 if _work(data) < 1e6 else 5 if _work(data) < 4e6 or len(data) < SMALL_TABLE else 2
-    )
+def _bags(data: Dataset, is_high: bool) -> int:
+    work = _work(data)
+    bags = 8 if work < COSTLY else 5 if len(data) < SMALL_TABLE else 4 if work < VERY_COSTLY else 2
+    bags = 10 if len(data) < 500 else bags
+    return bags * (3 if work < CHEAP else 2) if is_high else bags
 
 
 def _shared_settings(data: Dataset, parameters: Gbm) -> Values:
     """What all kinds of tree share: the more work a round is, the longer the steps and the fewer the bags."""
-    rows, columns, work = len(data), len(data.x), _work(data)
-    rate = parameters.learning_rate or round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2)
-    shared = _pace(rate) | {
-        "trees": int(np.clip(2e10 / work, 500, 10_000)),
-        "bags": _bags(data),
+    work, is_high = _work(data), parameters.effort == "high"
+    rate = round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2) * (0.6 if is_high else 1)
+    shared = _pace(parameters.learning_rate or rate) | {
+        "trees": int(np.clip(2e10 / work, 500, 10_000)) * (2 if is_high else 1),
+        "bags": _bags(data, is_high),
         "subsample": 0.9,
         "colsample_node": 0.5,
         "min_child_weight": 0.01,
     }
-    if columns > WIDE_TABLE:
+    if len(data.x) > WIDE_TABLE:
         shared |= {"colsample": 0.5, "max_bins": 63}
     if loss_of(data, parameters).derivatives == "quantile":  # these leaves are not shrunk by l2
-        shared |= {"min_leaf": int(np.clip(rows // 30, 1, 20))}
+        shared |= {"min_leaf": int(np.clip(len(data) // 30, 1, 20))}
     return shared
 
 
-def _kinds(data: Dataset, parameters: Gbm) -> list[Values]:
+def _growths(data: Dataset, parameters: Gbm) -> list[Values]:
     """Kinds of tree whose errors differ, and so blend well."""
     leaves = int(np.clip(math.sqrt(len(data)) / 2, 8, 255))
     by_growth: dict[str, Values] = {
@@ -109,37 +123,53 @@ def _kinds(data: Dataset, parameters: Gbm) -> list[Values]:
         "leafwise": {"max_depth": 20, "max_leaves": leaves, "l2": 4.0, "split_noise": 5.0, "max_levels": 16},
         "depthwise": {"max_depth": 5, "l2": 2.0, "split_noise": 5.0, "max_levels": 16},
     }
-    growths = ["oblivious"] if task_of(data).outputs > MANY_CLASSES else ["oblivious", "leafwise"]
+    growths = ["oblivious"] if task_of(data).outputs > MANY_CLASSES else ["leafwise", "oblivious"]
     if parameters.growth or parameters.max_leaves:
         growths = [parameters.growth or "leafwise"]
-    kinds = [{"growth": growth} | by_growth[growth] for growth in growths]
-    if len(kinds) > 1 and len(data) < SMALL_TABLE and parameters.max_depth is None:
-        kinds.append({"growth": "depthwise", "max_depth": 2, "l2": 5.0, "split_noise": 10.0, "subsample": 0.7})
-    return kinds
+    return [{"growth": growth} | by_growth[growth] for growth in growths]
 
 
 def _makes_features(data: Dataset, parameters: Gbm) -> bool:
-    """Features would get around a limit on interactions."""
+    """Features would get around a limit on interactions. And only other bags can choose a bag's features."""
     is_limited = parameters.interactions is not None or parameters.max_depth == 1 or parameters.max_leaves == 2
-    return parameters.auto_features is not False and not is_limited and len(data) >= FEWEST_ROWS_FOR_FEATURES
+    return (
+        parameters.auto_features and not is_limited and parameters.bags != 1 and len(data) >= FEWEST_ROWS_FOR_FEATURES
+    )
+
+
+def _members_on_features(data: Dataset, parameters: Gbm, growths: list[Values]) -> list[tuple[Values, FeatureCounts]]:
+    """The costlier a round, the fewer."""
+    leafwise, oblivious = growths[0] | ON_FEATURES, growths[-1] | ON_FEATURES
+    work = _work(data) / (HIGH_EFFORT_WORK if parameters.effort == "high" else 1)
+    if work >= COSTLY:
+        return [(oblivious, ALL_SORTS)]
+    members = [(oblivious, ARITHMETIC), (oblivious, CROSSES), (leafwise, ROTATIONS)]
+    if work < CHEAP:
+        members.append((oblivious, ALL_SORTS))
+    if parameters.effort == "high" and len(growths) > 1:
+        members += [(leafwise | DEEP, FOR_DEEP_TREES), (oblivious, ROTATIONS), (leafwise, CROSSES)]
+    return members
 
 
 def complete_parameters(data: Dataset, parameters: Gbm) -> list[Kind]:
     """The kinds of model to blend, with complete parameters. With `trees`, that is the plain algorithm alone."""
-    given = {name: value for name, value in asdict(parameters).items() if value is not None}
+    given = {name: value for name, value in asdict(parameters).items() if value is not None} | {
+        "effort": "normal",
+        "auto_features": True,
+    }
     if parameters.trees:
         return [Kind(Gbm(**(PLAIN | (PLAIN_LEAFWISE if parameters.growth == "leafwise" else {}) | given)))]
-    shared, plain = PLAIN | _shared_settings(data, parameters), _kinds(data, parameters)
-    given |= {"effort": "normal", "auto_features": None}
-    kinds = [Kind(Gbm(**(shared | kind | given))) for kind in plain]
+    shared, growths = PLAIN | _shared_settings(data, parameters), _growths(data, parameters)
     if not _makes_features(data, parameters):
-        return kinds
-    rate = parameters.learning_rate or shared["learning_rate"] * 1.5
-    on_features = Gbm(**(shared | plain[0] | _pace(rate) | ON_FEATURES | given))
+        if len(growths) > 1 and len(data) < SMALL_TABLE and parameters.max_depth is None:
+            growths.append({"growth": "depthwise", "max_depth": 2, "l2": 5.0, "split_noise": 10.0, "subsample": 0.7})
+        return [Kind(Gbm(**(shared | growth | given))) for growth in growths]
+
+    if parameters.learning_rate is None:  # a blend of many smooths out what longer steps leave
+        shared |= _pace(min(1.5 * shared["learning_rate"], 0.2))
+    members = [*((growth, None) for growth in growths), *_members_on_features(data, parameters, growths)]
     overrun = 1 if parameters.early_stopping else OVERRUN
-    kinds = kinds[:2]
-    kinds.append(Kind(on_features, FeatureCounts(30, 16, 10, 13), overrun=overrun))
-    kinds.append(Kind(on_features, FeatureCounts(0, 0, 10, 13), overrun=overrun))
-    if parameters.loss is None and not (parameters.growth or parameters.max_leaves):
-        kinds.append(Kind(on_features, FeatureCounts(10, 0, 4, 6, 20), is_additive=True))
+    kinds = [Kind(Gbm(**(shared | own | given)), features, overrun=overrun) for own, features in members]
+    if parameters.loss is None and len(growths) > 1 and _work(data) < VERY_COSTLY:
+        kinds.append(Kind(kinds[0].parameters, FOR_CURVES, is_additive=True))
     return kinds

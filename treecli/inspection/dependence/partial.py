@@ -9,6 +9,7 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
 from treecli.inspection.dependence.curves import make_curves
+from treecli.inspection.dependence.derived import following_sources
 from treecli.inspection.dependence.grid import Grid
 from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor
@@ -103,6 +104,7 @@ def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid
     """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
     target, total = data.schema.target, data.weight.sum()
     shape = (prod(len(grid.values) for grid in grids), task_of(target).outputs)
+    predictor, data = following_sources(predictor, data, [grid.position for grid in grids])
     pipeline = as_pipeline(predictor, len(data.x), data.texts)
     most = DRAW_BLOCK_ROWS if isinstance(pipeline.learner, Posterior) else MOST_BLOCK_ROWS
     varied = len(features_reading(pipeline.stage, (grid.position for grid in grids))) or 1

@@ -11,6 +11,7 @@ from treecli.data.dataset import Dataset
 from treecli.data.names import LevelIndex
 from treecli.data.schema import Column, Schema
 from treecli.features.calendar import CalendarPart
+from treecli.inspection.dependence.derived import following_sources
 from treecli.inspection.dependence.effect import BAND_LEVEL, Effect
 from treecli.inspection.dependence.grid import POINTS, TAIL, DatePart, Grid, given_grid, make_grid, on_scale, part_grid
 from treecli.inspection.dependence.partial import Dependence, cluster_curves, partial_dependence
@@ -188,6 +189,8 @@ def _steps(subject: Subject, grids: list[Grid]) -> Dependence | None:
     if not isinstance(learner, TreePredictor) or isinstance(learner, Posterior) or len(learner.trees.depths) != 1:
         return None
     if any(grid.part or grid.column.levels or len(grid.values) < 2 or np.isnan(grid.values).any() for grid in grids):
+        return None
+    if following_sources(predictor, rows, [grid.position for grid in grids])[0] is not predictor:
         return None
     pipeline, trees, at_cuts = as_pipeline(predictor, len(rows.x), rows.texts), learner.trees, []
     splits = [trees.nodes[~leaf_mask(trees.nodes)]]

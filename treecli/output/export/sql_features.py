@@ -124,11 +124,8 @@ class Features:
 
     def _trend(self, trend: Trend, moment: str) -> str:
         tests = [*(f"< {self._number(cut)}" for cut in trend.cuts.tolist()), "IS NOT NULL"]
-        middles = map(self._number, trend.middles.tolist())
-        return (
-            "CASE "
-            f"{' '.join(f'WHEN {moment} {test} THEN {middle}' for test, middle in zip(tests, middles, strict=True))} END"
-        )
+        cases = zip(tests, map(self._number, trend.middles.tolist()), strict=True)
+        return f"CASE {' '.join(f'WHEN {moment} {test} THEN {middle}' for test, middle in cases)} END"
 
     def _position(self, value: int, known: np.ndarray, tolerance: float) -> str:
         if not (count := len(self.columns[value].levels)):
