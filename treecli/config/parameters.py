@@ -85,7 +85,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """A lighter or heavier form of this model, whatever its own `effort`. Trials and screenings use `low`."""
         settings = {} if effort == "normal" else self.effort_settings(effort, rows)
         if hasattr(self, "effort"):
-            settings.setdefault("effort", "normal")  # it is spelled out now
+            settings["effort"] = "normal"  # it is spelled out now
         return msgspec.structs.replace(self, **settings)
 
     def spelled_out(self, rows: int) -> Self:

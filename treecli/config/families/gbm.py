@@ -48,9 +48,7 @@ class Gbm(Parameters, frozen=True):
 
     effort: Annotated[
         Effort,
-        about(
-            "How much time a fit without `trees` spends: `low` is one bag on the columns, `high` more bags and members."
-        ),
+        about("How much time a fit without `trees` spends: it sets the bags, the members and the rate."),
     ] = "normal"
     auto_features: Annotated[
         bool, about("Whether a fit without `trees` blends in members on crosses, arithmetic and rotations.")
@@ -169,12 +167,15 @@ class Gbm(Parameters, frozen=True):
         return loss._replace(shape=shape or loss.shape)
 
     def effort_settings(self, effort: Effort, rows: int) -> dict[str, Any]:
-        if self.trees or self.booster == "linear":
+        """Refits that only rank or measure take long steps in one bag, on the columns alone."""
+        if self.trees or self.booster == "linear" or effort != "low":
             return {}
-        if effort == "high":
-            return {"effort": "high"}  # what that means depends on the whole table
         quick = {"bags": 1, "learning_rate": 0.15, "early_stopping": 20}
-        return {name: getattr(self, name) or value for name, value in quick.items()}
+        return {name: getattr(self, name) or value for name, value in quick.items()} | {"auto_features": False}
+
+    def spelled_out(self, rows: int) -> "Gbm":
+        """What its own `effort` stands for depends on the whole table, so its `fit` decides."""
+        return self
 
 
 DEFAULTS = Gbm()

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
+from treecli.config.parameters import Effort
 from treecli.data.dataset import Dataset
 from treecli.model.losses import loss_of
 from treecli.model.tasks import task_of
@@ -38,6 +39,7 @@ SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them 
 CHEAP, COSTLY, VERY_COSTLY = 3e5, 1e6, 4e6  # the work of a round
 FEWEST_ROWS_FOR_FEATURES = 100
 HIGH_EFFORT_WORK = 5  # times as much
+RATE_FACTORS = {"low": 1.5, "normal": 1.0, "high": 0.6}
 OVERRUN = 1.35
 
 
@@ -90,20 +92,23 @@ def _pace(rate: float) -> Values:
     return {"learning_rate": round(rate, 3), "early_stopping": int(np.clip(2.5 / rate, 20, 200))}
 
 
-def _bags(data: Dataset, is_high: bool) -> int:
+def _bags(data: Dataset, effort: Effort) -> int:
     work = _work(data)
+    if effort == "low":
+        return 2 if work < COSTLY else 1
     bags = 8 if work < COSTLY else 5 if len(data) < SMALL_TABLE else 4 if work < VERY_COSTLY else 2
     bags = 10 if len(data) < 500 else bags
-    return bags * (3 if work < CHEAP else 2) if is_high else bags
+    return bags * (3 if work < CHEAP else 2) if effort == "high" else bags
 
 
 def _shared_settings(data: Dataset, parameters: Gbm) -> Values:
     """What all kinds of tree share: the more work a round is, the longer the steps and the fewer the bags."""
     work, is_high = _work(data), parameters.effort == "high"
-    rate = round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2) * (0.6 if is_high else 1)
+    rate = round(float(np.clip(0.05 * (work / 1.5e5) ** 0.4, 0.05, 0.2)), 2)
+    rate = min(rate * RATE_FACTORS[parameters.effort], 0.2)
     shared = _pace(parameters.learning_rate or rate) | {
         "trees": int(np.clip(2e10 / work, 500, 10_000)) * (2 if is_high else 1),
-        "bags": _bags(data, is_high),
+        "bags": _bags(data, parameters.effort),
         "subsample": 0.9,
         "colsample_node": 0.5,
         "min_child_weight": 0.01,
@@ -129,19 +134,17 @@ def _growths(data: Dataset, parameters: Gbm) -> list[Values]:
     return [{"growth": growth} | by_growth[growth] for growth in growths]
 
 
-def _makes_features(data: Dataset, parameters: Gbm) -> bool:
+def _makes_features(data: Dataset, parameters: Gbm, bags: int) -> bool:
     """Features would get around a limit on interactions. And only other bags can choose a bag's features."""
     is_limited = parameters.interactions is not None or parameters.max_depth == 1 or parameters.max_leaves == 2
-    return (
-        parameters.auto_features and not is_limited and parameters.bags != 1 and len(data) >= FEWEST_ROWS_FOR_FEATURES
-    )
+    return parameters.auto_features and not is_limited and bags > 1 and len(data) >= FEWEST_ROWS_FOR_FEATURES
 
 
 def _members_on_features(data: Dataset, parameters: Gbm, growths: list[Values]) -> list[tuple[Values, FeatureCounts]]:
     """The costlier a round, the fewer."""
     leafwise, oblivious = growths[0] | ON_FEATURES, growths[-1] | ON_FEATURES
     work = _work(data) / (HIGH_EFFORT_WORK if parameters.effort == "high" else 1)
-    if work >= COSTLY:
+    if work >= COSTLY or parameters.effort == "low":
         return [(oblivious, ALL_SORTS)]
     members = [(oblivious, ARITHMETIC), (oblivious, CROSSES), (leafwise, ROTATIONS)]
     if work < CHEAP:
@@ -153,21 +156,20 @@ def _members_on_features(data: Dataset, parameters: Gbm, growths: list[Values]) 
 
 def complete_parameters(data: Dataset, parameters: Gbm) -> list[Kind]:
     """The kinds of model to blend, with complete parameters. With `trees`, that is the plain algorithm alone."""
-    given = {name: value for name, value in asdict(parameters).items() if value is not None} | {
-        "effort": "normal",
-        "auto_features": True,
-    }
+    given: Values = {name: value for name, value in asdict(parameters).items() if value is not None}
+    del given["effort"], given["auto_features"]
     if parameters.trees:
         return [Kind(Gbm(**(PLAIN | (PLAIN_LEAFWISE if parameters.growth == "leafwise" else {}) | given)))]
     shared, growths = PLAIN | _shared_settings(data, parameters), _growths(data, parameters)
-    if not _makes_features(data, parameters):
+    if not _makes_features(data, parameters, (shared | given)["bags"]):
         if len(growths) > 1 and len(data) < SMALL_TABLE and parameters.max_depth is None:
             growths.append({"growth": "depthwise", "max_depth": 2, "l2": 5.0, "split_noise": 10.0, "subsample": 0.7})
         return [Kind(Gbm(**(shared | growth | given))) for growth in growths]
 
     if parameters.learning_rate is None:  # a blend of many smooths out what longer steps leave
         shared |= _pace(min(1.5 * shared["learning_rate"], 0.2))
-    members = [*((growth, None) for growth in growths), *_members_on_features(data, parameters, growths)]
+    on_columns = growths[:1] if parameters.effort == "low" else growths
+    members = [*((growth, None) for growth in on_columns), *_members_on_features(data, parameters, growths)]
     overrun = 1 if parameters.early_stopping else OVERRUN
     kinds = [Kind(Gbm(**(shared | own | given)), features, overrun=overrun) for own, features in members]
     if parameters.loss is None and len(growths) > 1 and _work(data) < VERY_COSTLY:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from treecli.config.families.gbm import SMALL_TABLE, Gbm
 from treecli.config.families.xval import QUICK_FOLDS
+from treecli.config.parameters import Effort
 from treecli.data.dataset import Dataset
 from treecli.data.splits import ENOUGH_ROWS, Split, each_block, inner_splits, measuring_splits, units
 from treecli.families.base import quick_refits, warn_of_cap, warn_of_shift
@@ -114,10 +115,10 @@ def _bag_splits(data: Dataset, bags: int, seed: int) -> list[Split]:
     return inner_splits(data, folds, derive_seed(seed, "bags"), latest_only=True)[:bags]
 
 
-def _miss_rows(splits: list[Split], data: Dataset) -> bool:
-    """Whether the bags have seen too little to be the model: not the latest rows, say."""
+def _miss_rows(splits: list[Split], data: Dataset, effort: Effort) -> bool:
+    """Whether the bags have seen too little to be the model: not the latest rows, say. Low effort has too few."""
     is_thin = min(len(split.train) for split in splits) < LEAST_SHARE_SEEN * len(data)
-    return len(splits) == 1 or data.time is not None or is_thin
+    return len(splits) == 1 or effort == "low" or data.time is not None or is_thin
 
 
 def _held_out_parts(splits: list[Split], data: Dataset) -> list[list[Ints]]:
@@ -128,14 +129,16 @@ def _held_out_parts(splits: list[Split], data: Dataset) -> list[list[Ints]]:
     return [[rows[own] for own, _ in each_block(data.keep_columns([]).take(rows))]]
 
 
-def _fit_with_bags(training: Training, objective: Objective, kinds: list[Kind], splits: list[Split]) -> Fit:
+def _fit_with_bags(
+    training: Training, objective: Objective, kinds: list[Kind], splits: list[Split], effort: Effort
+) -> Fit:
     """Each bag holds out rows of its own, which say when to stop and how to blend."""
     data, parts = training.data, _held_out_parts(splits, training.data)
     bags = [
         Bag(split.train, tuple(map(data.take, own)), derive_seed(training.seed, index))
         for index, (split, own) in enumerate(zip(splits, parts, strict=True))
     ]
-    if _miss_rows(splits, data):  # only an average of bags gains by going on
+    if _miss_rows(splits, data, effort):  # only an average of bags gains by going on
         kinds = [kind._replace(overrun=1) for kind in kinds]
     blend, features = fit_members(data, bags, [split.test for split in splits], objective, kinds)
     blending = _blending(blend, bags, objective)
@@ -147,13 +150,13 @@ def _fit_with_bags(training: Training, objective: Objective, kinds: list[Kind], 
         else:
             held_out = _held_out(blending, rows, data)
         curves = curves if training.valid else _held_out_curves(blend, bags, objective)
-    if _miss_rows(splits, data):
+    if _miss_rows(splits, data, effort):
         blend = [on_all_rows(member, data, objective, training.seed) for member in blend]
     fit = _finish(blend, training, objective, features)
     return dataclasses.replace(fit, curves=fit.curves + curves, held_out=held_out, refits=refits)
 
 
-def _fit_against_valid(training: Training, objective: Objective, kinds: list[Kind]) -> Fit:
+def _fit_against_valid(training: Training, objective: Objective, kinds: list[Kind], effort: Effort) -> Fit:
     """The validation rows say when to stop and how to blend."""
     data, seed, count = training.data, training.seed, kinds[0].parameters.bags or 1
     splits = _bag_splits(data, count, seed) if count > 1 else []
@@ -166,7 +169,7 @@ def _fit_against_valid(training: Training, objective: Objective, kinds: list[Kin
         if not kind.features
     ]
     blend = _weighed(blend, _blending(blend, bags, objective))
-    if splits and _miss_rows(splits, data):
+    if splits and _miss_rows(splits, data, effort):
         blend = [on_all_rows(member, data, objective, training.seed) for member in blend]
     return _finish(blend, training, objective)
 
@@ -183,11 +186,11 @@ def _fit_trees(training: Training, objective: Objective, parameters: Gbm) -> Fit
     assert first.bags and first.trees
     if parameters.early_stopping and training.valid and training.may_stop_on_valid:
         warn("Early stopping chooses the round on the validation rows, so their error is a little optimistic.")
-        fit = _fit_against_valid(training, objective, kinds)
+        fit = _fit_against_valid(training, objective, kinds, parameters.effort)
     elif first.bags == 1 and not first.early_stopping:
         fit = _fit_plain(training, objective, first)
     elif splits := _bag_splits(training.data, first.bags, training.seed):
-        fit = _fit_with_bags(training, objective, kinds, splits)
+        fit = _fit_with_bags(training, objective, kinds, splits, parameters.effort)
     else:
         few = replace(first, trees=min(first.trees, ROUNDS_WITHOUT_HELD_OUT), early_stopping=0)
         return _fit_plain(training, objective, few)
