@@ -7,17 +7,17 @@ from treecli.config.resolve import make_parameters
 TABLE = mixed_table(150)
 
 
-@pytest.mark.parametrize(
-    ("family", "low", "high"),
-    [
-        ("gbm", {"bags": 1, "learning_rate": 0.15, "early_stopping": 20}, {"bags": 25}),
-        ("ebm", {"bags": 2}, {"bags": 28}),
-    ],
-)
-def test_an_effort_is_short_for_some_settings(family, low, high):
-    for effort, settings in ("low", low), ("high", high):
-        models = [treecli.fit(TABLE, "y", model=family, **given) for given in ({"effort": effort}, settings)]
+def test_an_effort_is_short_for_some_settings():
+    for effort, bags in ("low", 2), ("high", 28):
+        models = [treecli.fit(TABLE, "y", model="ebm", **given) for given in ({"effort": effort}, {"bags": bags})]
         assert models[0].predict(TABLE).equals(models[1].predict(TABLE))
+
+
+def test_more_effort_gives_gbm_more_trees_and_its_trials_no_features():
+    sizes = [len(treecli.fit(TABLE, "y", effort=effort).learner.trees.depths) for effort in ("low", "normal", "high")]
+    assert 2 * sizes[0] < sizes[1] < sizes[2] / 2
+    trial = make_parameters("gbm", {"effort": "high"}).at_effort("low", len(TABLE))
+    assert (trial.effort, trial.bags, trial.auto_features) == ("normal", 1, False)
 
 
 def test_what_the_user_sets_wins_except_in_trials():

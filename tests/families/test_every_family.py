@@ -48,7 +48,8 @@ def test_unseen_levels_go_as_blanks_do_however_levels_are_spelled(family, caplog
 def test_a_new_blank_is_not_read_as_zero(family):
     """Moving the column's origin moves zero from one end to the other, and must not move the blanks."""
     whole = ROWS.dropna().assign(size=lambda frame: (frame["size"] * 64).round() / 64)
-    above, below = (quick_fit(family, whole.assign(size=whole["size"] + shift)) for shift in (16, -16))
+    plain = {"auto_features": False} if family == "gbm" else {}  # ratios and products do depend on the origin
+    above, below = (quick_fit(family, whole.assign(size=whole["size"] + shift), **plain) for shift in (16, -16))
     blanks = whole.assign(size=np.nan)
     np.testing.assert_allclose(numbers(above, blanks), numbers(below, blanks), atol=1e-6)
 

@@ -61,6 +61,7 @@ CASES = {
     },
     "gbm": {
         "effort": Case("low", {"trees": None, "learning_rate": None, "bags": None}),
+        "auto_features": Case(False, {"trees": None, "learning_rate": None, "bags": None}),
         "trees": Case(2),
         "learning_rate": Case(0.2),
         "early_stopping": Case(1, {"trees": 200, "early_stopping": 0}),

@@ -86,7 +86,7 @@ def test_a_row_alone_is_scored_as_in_a_file_by_a_model_that_holds_no_row(model, 
     together = treecli.predict(tmp_path / "model.tree", tmp_path / "new.csv").prediction
     assert together.tolist() == [model.predict(new[row : row + 1]).prediction.item() for row in range(len(new))]
     assert np.isfinite(together).all() and model.predict(new[:0]).empty
-    (features,) = model.predictor.stage.transformers
+    features = model.predictor.stage.transformers[0]
     assert not {term.strip() for term in features.vocabulary.named} & set(made_up_words(600, 9))
 
 
@@ -153,7 +153,7 @@ def test_constraints_refuse_free_text_and_keep_a_category_whole():
 
 
 def test_edited_features_are_refused(model):
-    (features,), column = model.predictor.stage.transformers, model.schema.columns[:1]
+    features, column = model.predictor.stage.transformers[0], model.schema.columns[:1]
     words = features.vocabulary
     for edit in (
         {"levels": ("a",)},

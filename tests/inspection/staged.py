@@ -98,7 +98,7 @@ def with_text(family="gbm"):
         schema=replace(data.schema, columns=(*data.schema.columns, Column("remark", "text", has_words=True))),
         x=np.vstack([data.x, cells]),
         y=data.y + 2 * lengths,
-        texts=Texts.of([text_cells(strings)], [strings]),
+        texts=Texts.of([(text_cells(strings), strings)]),
     )
     stage = FeatureStage.adding([Letters((4,), (1.0,)), Arithmetic((5, 0), (0.5, 0.5), "-")], 5, (4,))
     return fit_after(stage, data, family, **SMALL.get(family, {})), data, strings.to_pylist()

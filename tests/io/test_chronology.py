@@ -66,14 +66,14 @@ def test_recurring_groups_are_a_feature_and_time_decides(notes):
     data = train(panel(), time="when", group="store")
     assert data.group is None and data.schema.columns[data.schema.find("store")].kind == "category"
     assert all(data.time[earlier].max() < data.time[later].min() for earlier, later in make_folds(data, 5, 1))
-    assert "'store' recur" in notes.text and "'when' (it is the time column)" in notes.text
-    assert train(panel(), time="when", group="store", drop=["store"]).schema.names == ["x"]
+    assert "'store' recur" in notes.text and data.schema.timeline == "when"
+    assert train(panel(), time="when", group="store", drop=["store", "when"]).schema.names == ["x"]
 
 
 def test_passing_groups_stay_together(notes):
     data = train(series(DAYS).assign(visit=np.arange(120) // 7, part=0), time="when", group="visit", drop=["part"])
-    assert data.schema.names == ["x"] and len(set(data.group)) == 18
-    assert all(f"'{name}' (" in notes.text for name in ("when", "visit", "part"))
+    assert data.schema.names == ["when", "x"] and len(set(data.group)) == 18
+    assert all(f"'{name}' (" in notes.text for name in ("visit", "part"))
 
 
 def test_a_saved_model_of_recurring_groups_splits_its_rows_alike(cli):

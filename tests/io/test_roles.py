@@ -101,17 +101,18 @@ def test_rows_of_no_weight_are_as_if_deleted(saved):
     assert re.search("line 14.*weight is missing", refusal(train, saved(rows + "1,a,,1\n"), weight="w"))
 
 
-def test_columns_with_a_role_are_features_only_if_listed(saved):
+def test_columns_with_a_role_other_than_time_are_features_only_if_listed(saved):
     path = saved("x,g,t,f,o,y\n1,007,2024-01-02,b,0.5,1.5\n2,7,2024-01-03,a,1,2.5\n3,007,2024-01-01,b,2,0.5\n")
     roles = {"group": "G", "time": "t", "fold_column": "f"}
     data = train(path, drop="o", **roles)
-    assert data.schema.names == ["x"]
+    assert data.schema.names == ["x", "t"] and data.schema.timeline == "t"
     assert (data.group.tolist(), data.time.tolist(), data.fold.tolist()) == (
         [0, 1, 0],
         [19724, 19725, 19723],
         [1, 0, 1],
     )
-    assert train(path, features="t,x", **roles).schema.names == ["t", "x"]
+    listed = train(path, features="t,x,g", **roles).schema
+    assert listed.names == ["t", "x", "g"] and listed.timeline is None
     assert train(path, offset="o").offset.tolist() == [0.5, 1, 2]
     assert "it is the group column" in refusal(data.schema.find, "g")
     assert "--time needs" in refusal(train, path, time="f")

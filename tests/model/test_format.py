@@ -52,6 +52,7 @@ ADDED_KEYS = {
     "latest": None,
     "groups_recur": False,
     "has_words": False,
+    "is_named_text": False,
     "timeline": None,
     "derived": None,
     "sources": None,

@@ -56,7 +56,10 @@ def _digest(data: Dataset, config: Config) -> str:
     """Of all that bears on the trials. The limits and the effort do not, and the files may move."""
     document = as_document(with_data(config, path=None, valid=None))
     document["tune"] |= {"trials": None, "time_limit": None}
-    document["model"].pop("effort", None)
+    for name in "effort", "auto_features":
+        document["model"].pop(name, None)
+    for name in "derive", "text":  # the rows' hashes show what these have made of the columns
+        del document["data"][name]
     digest = hashlib.sha256(msgspec.json.encode(document, order="sorted"))
     for array in data.bitwise_hashes(), data.weight, data.offset, data.group, data.time, data.fold:
         digest.update(b"" if array is None else array.tobytes())

@@ -116,7 +116,7 @@ def test_groups_and_time_govern_the_bags(role):
     assert held_out(ebm(frames[0], drop=["unit"], bags=2, interactions=0)) > 0.9
     careful = [ebm(frame, bags=7, **{role: "unit"}) for frame in frames]
     assert np.mean([held_out(model) for model in careful]) < 0.35
-    assert all(len(model.predictor.terms) == 3 for model in careful)
+    assert all(len(term.axes) == 1 for model in careful for term in model.learner.terms)
 
 
 def test_with_time_the_latest_rows_are_learnt_from_too():
@@ -128,7 +128,7 @@ def test_with_time_the_latest_rows_are_learnt_from_too():
         model.assessments[0].rows == 350 and held_out(model, "rmse") > 2 * (10 / 350) ** 0.5
     )  # ten rows of a shop unseen
     assert model.assessments[-1].metrics["rmse"] < 0.6
-    assert model.predictor.terms[0].spread.any()
+    assert model.learner.terms[0].spread.any()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
