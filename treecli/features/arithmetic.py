@@ -29,6 +29,11 @@ def _operand(column: Column) -> str:
     return f"({column.name})" if is_compound else column.name
 
 
+def _spell_term(weight: float, column: Column) -> str:
+    factor = f"{abs(weight):.3g} * "
+    return f"{'-' if weight < 0 else '+'} {'' if factor == '1 * ' else factor}{_operand(column)}"
+
+
 def equal_credits(count: int) -> tuple[float, ...]:
     return (1 / count,) * count
 
@@ -72,11 +77,8 @@ class Rotation(Transformer):
 
     def columns(self, inputs: Sequence[Column]) -> list[Column]:
         order = np.argsort(-np.array(self.credits), kind="stable")[:MOST_TERMS_NAMED]
-        terms = [
-            f"{'-' if self.weights[at] < 0 else '+'} {abs(self.weights[at]):.3g} * {_operand(inputs[at])}"
-            for at in order
-        ]
-        return [Column(" ".join(terms).removeprefix("+ ") + (" + …" if len(inputs) > len(order) else ""))]
+        name = " ".join(_spell_term(self.weights[at], inputs[at]) for at in order).removeprefix("+ ")
+        return [Column(name + (" + …" if len(inputs) > len(order) else ""))]
 
     def term(self, position: int, values: Floats) -> Floats:
         """What these values of one input add."""

@@ -8,12 +8,13 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.features.arithmetic import Rotation, equal_credits
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Ints
 
 TAIL = 0.005  # of a column's values at either end are held at its limits, so that outliers do not steer a sum
 MOST_SAMPLED = 20_000  # rows
 MOST_INPUTS = 30
 RIDGE, RIDGE_ROWS = 0.01, 5  # the penalty: a share of the rows, and so many more
+LEAST_COEFFICIENT = 1.5  # standard errors
 MOST_IN_A_DIRECTION = 4
 
 
@@ -81,17 +82,29 @@ class Design:
         vectors = np.linalg.eigh(self.covariance[np.ix_(places, places)]).eigenvectors
         return [self._rotation(places, vector) for vector in vectors.T[::-1][:count]]
 
+    def _ridge(self, places: Ints, slopes: Floats, noise: float) -> Rotation:
+        """Inputs whose coefficients are small beside the `noise` of a slope are left out: they would only blur it."""
+        penalty = RIDGE + RIDGE_ROWS / self.standardised.shape[1]
+
+        def coefficients(places: Ints) -> Floats:
+            return np.linalg.solve(
+                self.covariance[np.ix_(places, places)] + penalty * np.eye(len(places)), slopes[places]
+            )
+
+        sizes = np.abs(coefficients(places))
+        kept = places[sizes >= min(LEAST_COEFFICIENT * noise, np.sort(sizes)[-2])]
+        return self._rotation(kept.tolist(), coefficients(kept))
+
     def ridge_scores(
         self, places: Sequence[int], gradients: Floats, count: int, random: np.random.Generator
     ) -> list[Rotation]:
         """Linear fits to `gradients[output, row]`: of all these inputs for each output, then of random subsets."""
         slopes, width, found = -_products(gradients, self.standardised), len(places), []
-        penalty = RIDGE + RIDGE_ROWS / gradients.shape[1]
+        noises = gradients.std(axis=1) / np.sqrt(gradients.shape[1])
         for number in range(min(count, (2**width - width - 1) * len(slopes))):
             size = width if number < len(slopes) else int(random.integers(2, max(width, 3)))
-            chosen = np.sort(random.choice(places, size, replace=False))
-            system = self.covariance[np.ix_(chosen, chosen)] + penalty * np.eye(size)
-            found.append(self._rotation(chosen.tolist(), np.linalg.solve(system, slopes[number % len(slopes), chosen])))
+            chosen, output = np.sort(random.choice(places, size, replace=False)), number % len(slopes)
+            found.append(self._ridge(chosen, slopes[output], noises[output]))
         return found
 
     def directions(self, places: Sequence[int], count: int, random: np.random.Generator) -> list[Rotation]:

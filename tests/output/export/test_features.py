@@ -18,6 +18,8 @@ from tests.support import mixed_table
 from treecli.data.schema import Column
 from treecli.features.calendar import LEVELS, CalendarPart, Part
 from treecli.features.stage import FeatureStage, Transformer
+from treecli.features.target_encoding import LevelEffect
+from treecli.features.trend import Trend
 from treecli.model.abilities import TreePredictor
 from treecli.model.pipeline import after_stage
 from treecli.trees.ensemble import NODE, make_ensemble
@@ -87,6 +89,21 @@ def the_calendar():
     rows = pd.DataFrame({"moment": [*moments, "9999-12-31 23:59:59", None]})
     parts = [CalendarPart((0,), (1.0,), part, False) for part in get_args(Part)]
     return revealing(of_columns(rows), parts + [CalendarPart((0,), (1.0,), part, True) for part in LEVELS], rows)
+
+
+@case
+def trends_and_level_effects():
+    rows = pd.DataFrame({"day": [-np.inf, 1, 10, 15, 20, 30, 99, np.nan], "shop": [*"abcabca", None]})
+    trend = Trend((0,), (1.0,), np.array([10.0, 20, 30]), np.array([5.0, 15, 25, 35]))
+    return revealing(of_columns(rows), [trend, LevelEffect((1,), (1.0,), np.array([0.1, -2, 0.3, 1e-9]))], rows)
+
+
+@case
+def a_default_gbm():
+    table = with_moments(mixed_table(150), 0).assign(y=lambda rows: rows.y + rows.noise * rows["count"])
+    model = treecli.fit(table, "y", bags=2, learning_rate=0.5)
+    assert {"arithmetic", "rotation", "calendar"} <= set(treecli.show(model, "features").kind)
+    return model, with_moments(new_rows(), 1)
 
 
 @case

@@ -90,6 +90,7 @@ class EvalSet:
 BATCH_SECONDS = 0.15
 MOST_BATCH_LEAVES = 1 << 18
 BYTES_PER_LEAF = 130  # two nodes and a value, copied once into the model
+MOST_OVERRUN = 100  # rounds
 LEAST_PROGRESS = 4e-4  # of the loss, or of what has been saved if that is less; less does not renew the patience
 
 
@@ -148,6 +149,11 @@ def _chosen_by_others(losses: Floats) -> list[int]:
     return [int(losses[voters].sum(axis=0).argmin()) + 1 for voters in others(len(losses))]
 
 
+def _with_overrun(best_round: int, overrun: float) -> int:
+    """A long run is flat at its end, so it gains little by going on."""
+    return min(int(overrun * best_round), best_round + MOST_OVERRUN)
+
+
 def boost_bags(
     data: Dataset,
     bags: list[Bag],
@@ -156,8 +162,8 @@ def boost_bags(
     stopping: EarlyStopping | None,
     overrun: float = 1,
 ) -> Boosted:
-    """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss, or go
-    on to `overrun` times as many as far as the patience has already taken them."""
+    """Up to `trees` rounds for each bag; with `stopping`, all stop at the best round of their pooled loss, or at
+    `overrun` times as many."""
     assert parameters.trees
 
     def start(bag: Bag) -> tuple[Booster, list[EvalSet]]:
@@ -191,16 +197,19 @@ def boost_bags(
             for loss in by_part[-1].sum(axis=0).tolist():
                 if stopping and stopping.rounds_left > 0:
                     stopping.observe(loss)
+            wanted = done * 8
+            if stopping:
+                wanted = max(stopping.rounds_left, _with_overrun(stopping.best_round, overrun) - done)
             in_time = int(batch * BATCH_SECONDS * len(bags) / (time.perf_counter() - started))
             batch = min(
                 max(in_time, 1),
                 8 * batch,
                 most_batch,
                 parameters.trees - done,
-                stopping.rounds_left if stopping else done * 8,
+                wanted,
             )
     of_parts = [booster.trees() for (booster, _), bag in zip(members, bags, strict=True) for _ in bag.held_out]
     rounds = _chosen_by_others(np.hstack(by_part)) if stopping else [done] * len(of_parts)
     judged = [_first_trees(trees, count * len(objective.base)) for trees, count in zip(of_parts, rounds, strict=True)]
-    kept = min(int(overrun * stopping.best_round), done) if stopping else done
+    kept = min(_with_overrun(stopping.best_round, overrun), done) if stopping else done
     return Boosted([booster.finish(kept) for booster, _ in members], judged)

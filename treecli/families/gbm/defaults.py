@@ -40,7 +40,7 @@ CHEAP, COSTLY, VERY_COSTLY = 3e5, 1e6, 4e6  # the work of a round
 FEWEST_ROWS_FOR_FEATURES = 100
 HIGH_EFFORT_WORK = 5  # times as much
 RATE_FACTORS = {"low": 1.5, "normal": 1.0, "high": 0.6}
-OVERRUN = 1.35
+OVERRUN = 1.8
 
 
 class FeatureCounts(NamedTuple):
