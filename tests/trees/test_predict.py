@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from treecli.trees import bytewise
+from treecli.trees.byte_plan import plan_bytewise
 from treecli.trees.checks import check_ensemble
 from treecli.trees.ensemble import NODE, SURROGATE, goes_right, leaf_mask, make_ensemble
 from treecli.trees.predict import add_trees, find_leaves, make_lanes, predict
@@ -25,11 +25,27 @@ def random_tree(random, leaves, level_counts, ranks):
     return nodes
 
 
-def random_case(sizes, level_counts, missing, width=1, outputs=1, rows=600):
+def oblivious_tree(random, leaves, level_counts, ranks):
+    """Some nodes skip a level, and in some levels each node has its own side for missing values."""
+    nodes, waiting, size = np.zeros(2 * leaves - 1, dtype=NODE), [0], 1
+    nodes["threshold"], nodes["left"] = np.nan, np.arange(len(nodes))
+    for _ in range(leaves.bit_length() - 1):
+        question, is_mixed = random_tree(random, 2, level_counts, ranks)[0], random.random() < 0.3
+        for index in [index for index in waiting if random.random() < 0.9]:
+            nodes[index] = question
+            nodes[index]["left"] = size
+            nodes[index]["missing_right"] ^= is_mixed and random.random() < 0.5
+            waiting.remove(index)
+            waiting += [size, size + 1]
+            size += 2
+    return nodes[:size]
+
+
+def random_case(sizes, level_counts, missing, width=1, outputs=1, rows=600, grow=random_tree):
     random, ranks = np.random.default_rng(len(sizes)), []
-    parts = [random_tree(random, leaves, level_counts, ranks) for leaves in sizes]
+    parts = [grow(random, leaves, level_counts, ranks) for leaves in sizes]
     nodes, starts = np.concatenate(parts), np.cumsum([0, *map(len, parts)])
-    nodes["slot"][leaf_mask(nodes)] = random.integers(50, size=sum(sizes))
+    nodes["slot"][leaf_mask(nodes)] = random.integers(50, size=leaf_mask(nodes).sum())
     values, base = random.normal(size=(50, width)), random.normal(size=outputs)
     trees = make_ensemble(nodes, starts, values, np.array(ranks, dtype=np.int16), base)._replace(
         tree_weights=random.random(len(sizes)), tree_outputs=random.integers(outputs - width + 1, size=len(sizes))
@@ -79,14 +95,27 @@ def test_walk_tries_surrogates():
 
 
 @pytest.mark.parametrize(("width", "outputs"), [(1, 1), (1, 3), (3, 4)])
-@pytest.mark.parametrize("level_counts", [[0, 0], [0, 5, 300, 0], [4, 40]])
-def test_sieve_equals_the_walk_to_the_last_bit(level_counts, width, outputs):
-    trees, x = random_case([1, 2, 256, *[12] * 150], level_counts, 0.1, width, outputs, rows=12_345)
+@pytest.mark.parametrize("level_counts", [[0, 0], [0, 5, 300, 0, 0, 7, 8], [4, 40, 63], [0, 0, 0, 1, 2, 3, 64]])
+@pytest.mark.parametrize(
+    ("grow", "leaves", "missing"), [(random_tree, 12, 0.1), (oblivious_tree, 64, 0), (oblivious_tree, 64, 0.1)]
+)
+def test_bytewise_equals_the_walk_to_the_last_bit(level_counts, width, outputs, grow, leaves, missing):
+    trees, x = random_case([1, 2, 256, *[leaves] * 150], level_counts, missing, width, outputs, 1234, grow)
     walked = np.tile(trees.base, (x.shape[1], 1))
     add_trees(trees, (0, len(trees.depths)), x, make_lanes(), walked)
-    assert bytewise.suits_bytewise(trees, x)
+    assert (plan_bytewise(trees, x).trees.is_tabulated.mean() > 0.5) == (grow is oblivious_tree)
     assert np.array_equal(predict(trees, x), walked)
+    assert np.array_equal(predict(trees, x[:, -1:]), walked[-1:])
+    assert np.array_equal(scores_at(trees, find_leaves(trees, x)), walked)
 
 
-def test_sieve_declines_a_tree_with_more_leaves_than_labels():
-    assert not bytewise.suits_bytewise(*random_case([257, *[12] * 150], [0, 0], 0, rows=12_345))
+def test_bytewise_finds_the_leaves_of_a_stretch_of_trees():
+    trees, x = random_case([12] * 150, [0, 5, 0], 0.1, rows=1234)
+    later = {name: getattr(trees, name)[30:] for name in ("starts", "depths", "tree_weights", "tree_outputs")}
+    assert plan_bytewise(trees._replace(**later), x)
+    assert np.array_equal(find_leaves(trees._replace(**later), x)[:9], naive_leaves(trees, x[:, :9])[:, 30:])
+
+
+@pytest.mark.parametrize(("sizes", "level_counts"), [([257, *[12] * 150], [0, 0]), ([12] * 150, [300])])
+def test_bytewise_declines_too_many_leaves_or_planes(sizes, level_counts):
+    assert plan_bytewise(*random_case(sizes, level_counts, 0, rows=1234)) is None

@@ -12,7 +12,8 @@ from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.jit import helper, inline, kernel
 from treecli.runtime.jit.intrinsics import prefetch
 from treecli.runtime.parallel import run_blocks, thread_count
-from treecli.trees.bytewise import BLOCK, add_trees_bytewise, make_scratch, plan_bytewise, suits_bytewise
+from treecli.trees.byte_plan import BytePlan, plan_bytewise
+from treecli.trees.bytewise import BLOCK, add_trees_bytewise, find_leaves_bytewise, make_scratch
 from treecli.trees.ensemble import Ensemble, Nodes, Ranks, goes_right, split_value
 from treecli.trees.primitives import child
 
@@ -22,6 +23,7 @@ LARGE_TREE = 4096  # nodes
 NODES_PER_ROW = 32  # with fewer rows than this gives, most of a large tree is never visited
 FEW_COLUMNS = 48
 STEPS_PER_CALL = 1 << 24  # row-trees, so that a call ends soon enough for Ctrl-C
+BYTEWISE_STEPS_PER_CALL = 1 << 26
 
 
 class Lanes(NamedTuple):
@@ -34,8 +36,7 @@ class Lanes(NamedTuple):
 
 
 def make_lanes() -> Lanes:
-    at, moving, at_levels = np.empty((3, LANES), dtype=np.uint32)
-    return Lanes(at, moving, at_levels, np.empty(LANES))
+    return Lanes(np.empty(LANES, np.uint32), np.empty(LANES, np.uint32), np.empty(LANES, np.uint32), np.empty(LANES))
 
 
 @inline
@@ -185,14 +186,23 @@ def _block_size(trees: Ensemble, rows: int) -> int:
     return max(min(wanted, -(-rows // thread_count())), LANES)
 
 
+def _bytewise_block_size(trees: Ensemble, rows: int) -> int:
+    wanted = min(BYTEWISE_STEPS_PER_CALL // len(trees.depths), rows // (4 * thread_count()))
+    return (wanted // BLOCK + 1) * BLOCK
+
+
 def find_leaves(trees: Ensemble, x: Floats) -> Ints:
     """[row, tree]: the node of the whole ensemble where each row ends."""
     leaves = np.empty((x.shape[1], len(trees.depths)), dtype=np.int64)
+    plan = plan_bytewise(trees, x := np.ascontiguousarray(x))
 
     def find(start: int, stop: int) -> None:
-        _find_leaves(trees, x, start, make_lanes(), leaves[start:stop])
+        if plan:
+            find_leaves_bytewise(plan, x, start, make_scratch(plan), leaves[start:stop])
+        else:
+            _find_leaves(trees, x, start, make_lanes(), leaves[start:stop])
 
-    run_blocks(find, len(leaves), _block_size(trees, len(leaves)))
+    run_blocks(find, len(leaves), (_bytewise_block_size if plan else _block_size)(trees, len(leaves)))
     return leaves
 
 
@@ -205,21 +215,18 @@ def weighted_median(votes: Floats, weights: Floats) -> Floats:
     return votes[rows, order[rows, middle]]
 
 
-def _predict_bytewise(trees: Ensemble, x: Floats, scores: Floats) -> None:
-    plan = plan_bytewise(trees, x)
-
+def _predict_bytewise(trees: Ensemble, plan: BytePlan, x: Floats, scores: Floats) -> None:
     def score(start: int, stop: int) -> None:
-        add_trees_bytewise(trees, plan, x, start, make_scratch(plan, trees.values.shape[1]), scores[start:stop])
+        add_trees_bytewise(trees, plan, x, start, make_scratch(plan), scores[start:stop])
 
-    wanted = min(STEPS_PER_CALL // len(trees.depths), len(scores) // (4 * thread_count()))
-    run_blocks(score, len(scores), (wanted // BLOCK + 1) * BLOCK)
+    run_blocks(score, len(scores), _bytewise_block_size(trees, len(scores)))
 
 
 def predict(trees: Ensemble, x: Floats) -> Floats:
     """[row, output]: the ensemble's scores for `x[column, row]`."""
-    scores = np.tile(trees.base, (x.shape[1], 1))
-    if suits_bytewise(trees, x):
-        _predict_bytewise(trees, np.ascontiguousarray(x), scores)
+    scores = trees.base[None].repeat(x.shape[1], axis=0)
+    if not trees.by_median and (plan := plan_bytewise(trees, x)):
+        _predict_bytewise(trees, plan, np.ascontiguousarray(x), scores)
         return scores
 
     def score(start: int, stop: int) -> None:
@@ -230,5 +237,8 @@ def predict(trees: Ensemble, x: Floats) -> Floats:
         else:
             add_trees(trees, (0, len(trees.depths)), block, make_lanes(), scores[start:stop])
 
-    run_blocks(score, len(scores), _block_size(trees, len(scores)))
+    if len(scores) == 1:  # sharing out the work would take longer than doing it
+        score(0, 1)
+    else:
+        run_blocks(score, len(scores), _block_size(trees, len(scores)))
     return scores

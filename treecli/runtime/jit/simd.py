@@ -1,7 +1,8 @@
 """Vectors as single values in kernels, for loops that the compiler does not vectorise by itself.
 
-Vectors of floats take + - * / and < <= > >=, with each other or with numbers. A comparison gives a mask, and
-masks take &. LLVM cuts a vector into whatever registers the processor has, with the same results on all.
+Vectors of floats take + - * / and < <= > >=, with each other or with numbers; unsigned ones take - & | == and >=.
+A comparison gives a mask, and masks take &. LLVM cuts a vector into whatever registers the processor has, with the
+same results on all.
 
 `load`, `store`, `splat`, `gather` and `only_lane` deal in `WIDTH` lanes; `loader`, `storer` and `filler` make the
 first three for other widths. `at_least` and `among` take 64 lanes, and the rest any power of two.
@@ -129,15 +130,21 @@ def _define(operation: Any, emit: Callable[..., Any], *leading: str) -> None:
         return emit(builder, *leading, *(_as_vector(context, builder, value, given, kind) for value, given in pairs))
 
 
+def _by_item(floats: Callable[..., Any], unsigned: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: (unsigned if isinstance(given[-1].type.element, ir.IntType) else floats)(*given)
+
+
 _define(operator.add, ir.IRBuilder.fadd)
-_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.sub, _by_item(ir.IRBuilder.fsub, ir.IRBuilder.sub))
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.and_, ir.IRBuilder.and_)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.eq, ir.IRBuilder.icmp_unsigned, "==")
 _define(operator.lt, ir.IRBuilder.fcmp_ordered, "<")
 _define(operator.le, ir.IRBuilder.fcmp_ordered, "<=")
 _define(operator.gt, ir.IRBuilder.fcmp_ordered, ">")
-_define(operator.ge, ir.IRBuilder.fcmp_ordered, ">=")
+_define(operator.ge, _by_item(ir.IRBuilder.fcmp_ordered, ir.IRBuilder.icmp_unsigned), ">=")
 
 
 # Loading and storing
