@@ -9,6 +9,8 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Protocol, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -18,17 +20,19 @@ import numpy as np
 
 from treecli.config.families import family_module
 from treecli.model.migrations import MIGRATIONS
+from treecli.model.packing import LEAST_NODES, PackedEnsemble
 from treecli.runtime.errors import UserError
 from treecli.runtime.files import atomic_write
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
 from treecli.runtime.records import BY_CLASS, BY_TAG, require
+from treecli.trees.ensemble import Ensemble
 
 FORMAT_VERSION = 2
 MANIFEST = "model.json"
 MAX_MANIFEST_BYTES = 256 << 20
 COPY_BYTES = 1 << 20
-# Arrays are stored as they are, so only a small manifest can be much larger than its file.
+# Only a small manifest can be much larger than its file; packed trees are padded if they would be.
 UNPACKED_ALLOWANCE, MOST_SWELLING = 32 << 20, 20
 
 
@@ -43,6 +47,8 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value))
         return {"array": f"arrays/{len(arrays) - 1}", "shape": value.shape}
+    if isinstance(value, Ensemble) and len(value.nodes) >= LEAST_NODES:
+        value = PackedEnsemble.of(value, MOST_SWELLING)
     if record := BY_CLASS.get(type(value)):
         return {"tag": record.tag} | {
             key: _flatten(getattr(value, name), arrays) for key, name in record.fields.items()
@@ -77,8 +83,9 @@ def write_archive(root: Any, path: Path, family: str | None = None) -> None:
 class _Builder:
     """Builds typed objects from a manifest's plain values and the archive's arrays."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
+    def __init__(self, archive: zipfile.ZipFile, check_size: Callable[[int], None]) -> None:
+        self.archive, self.check_size = archive, check_size
+        self.tree_bytes = 0  # unpacked so far
         self.unread = set(archive.namelist())
         self.hints: dict[type, dict[str, Any]] = {}
 
@@ -108,6 +115,11 @@ class _Builder:
 
     def record(self, allowed: Any, value: dict[str, Any]) -> Any:
         kind, _, fields = BY_TAG[value["tag"]]
+        if kind is PackedEnsemble and allowed is Ensemble:
+            packed = self.record(kind, value)
+            self.tree_bytes += packed.unpacked_bytes()
+            self.check_size(self.tree_bytes)
+            return packed.unpacked()
         require(issubclass(kind, allowed), "the records' tags")
         if kind not in self.hints:
             self.hints[kind] = get_type_hints(kind, include_extras=True)
@@ -134,11 +146,14 @@ class _Unreadable(UserError):
     """A refusal that already names its cause."""
 
 
-def _check_unpacked_size(archive: zipfile.ZipFile, size: int, path: Path) -> None:
+def _unpacked_size(archive: zipfile.ZipFile) -> int:
     entries = archive.infolist()
     # zipfile stops at an entry's stated size only for these two methods.
     require(all(entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries), "the entries")
-    unpacked = sum(entry.file_size for entry in entries)
+    return sum(entry.file_size for entry in entries)
+
+
+def _check_unpacked_size(path: Path, size: int, unpacked: int) -> None:
     if unpacked > max(UNPACKED_ALLOWANCE, MOST_SWELLING * size):
         raise _Unreadable(f"{path} would unpack from {size:,} bytes to {unpacked:,}, so it is not a treecli model.")
     require_memory(unpacked, "Unpacking it", "It may not be a model.")
@@ -148,11 +163,12 @@ def read_archive(kind: type[Root], path: Path) -> Root:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                _check_unpacked_size(archive, file.seek(0, os.SEEK_END), path)
+                check_size = partial(_check_unpacked_size, path, file.seek(0, os.SEEK_END))
+                check_size(_unpacked_size(archive))
                 manifest = _read_manifest(archive, path)
                 if manifest["family"] is not None:
                     family_module(manifest["family"])  # which declares its records
-                root = _Builder(archive).build(kind, manifest["model"])
+                root = _Builder(archive, check_size).build(kind, manifest["model"])
             root.check()
         except _Unreadable:
             raise
