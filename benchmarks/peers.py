@@ -65,6 +65,13 @@ def catboost(settings, classes):
     )
 
 
+def onedal_predictor(boosted):
+    """A fitted XGBoost or LightGBM model, converted for oneDAL's predictor. It only predicts, so it is no PEER."""
+    from daal4py import mb
+
+    return mb.convert_model(boosted)
+
+
 def scikit_learn(settings, classes):
     from sklearn import ensemble
 

@@ -11,7 +11,9 @@ import xgboost
 from sklearn import inspection
 
 import treecli
+from benchmarks.peers import catboost, onedal_predictor
 from benchmarks.tables import Shape, make_frame
+from treecli.runtime.parallel import thread_count
 
 TREES = {"trees": 200, "max_depth": 6}
 LIGHTGBM = {"max_depth": 6, "num_leaves": 64, "lambda_l2": 1, "min_data_in_leaf": 1, "verbose": -1}
@@ -58,7 +60,28 @@ def cv():
 
 def predict():
     (ours, theirs), (_, x, y) = models(), table(200_000, 1)
-    return lambda: rmse(ours.predict(x)["prediction"], y), {"xgboost": lambda: rmse(theirs.predict(x), y)}
+    converted = onedal_predictor(theirs)
+    return lambda: rmse(ours.predict(x)["prediction"], y), {
+        "xgboost": lambda: rmse(theirs.predict(x), y),
+        "onedal": lambda: rmse(converted.predict(x), y),
+    }
+
+
+def predict_oblivious():
+    (frame, train_x, train_y), (_, x, y), settings = table(100_000), table(200_000, 1), TREES | {"trees": 1000}
+    ours = treecli.fit(frame, "y", growth="oblivious", **settings)
+    theirs = catboost(settings | {"threads": thread_count()}, 0).fit(train_x, train_y)
+    return lambda: rmse(ours.predict(x)["prediction"], y), {"catboost": lambda: rmse(theirs.predict(x), y)}
+
+
+def predict_one():
+    """We read dicts; LightGBM is given arrays."""
+    (ours, _), (_, train_x, train_y), (_, x, y) = models(), table(100_000), table(1000, 1)
+    theirs = lightgbm.train(LIGHTGBM, lightgbm.Dataset(train_x, train_y), 200)
+    dicts, arrays = x.to_dict("records"), list(np.ascontiguousarray(x)[:, None])
+    return lambda: rmse([ours.predict_one(row)["prediction"] for row in dicts], y), {
+        "lightgbm": lambda: rmse([theirs.predict(row, num_threads=1)[0] for row in arrays], y)
+    }
 
 
 def pdp():
@@ -113,6 +136,8 @@ def tune():
 RACES = {
     "cv: 100,000 × 20, 5 folds": cv,
     "predict: 200,000 rows": predict,
+    "predict: 200,000 rows, 1,000 oblivious trees": predict_oblivious,
+    "predict: 1,000 rows, one at a time": predict_one,
     "pdp with ICE: 20,000 rows, 50 points": pdp,
     "permutation importance: 20,000 × 20, 5 repeats": permutation,
     "SHAP values: 20,000 rows": shap,

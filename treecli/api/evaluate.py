@@ -31,12 +31,12 @@ def evaluate(
     require_plot(plot, image, out=out)
     run = open_run(model)
     folder = run.results_folder(out or plot, (), data)
+    if not folder:
+        return run.model.evaluate(data, table=table, cutoff=cutoff, threads=threads, **reading)
+    from treecli.output.plots.diagnostics import diagnostics
+
     with use_threads(threads):
         predictions = run.model.predict_labelled(data, **reading)
     shown = score_table(table, run.model.assess(predictions, cutoff), run.model.schema)
-    if folder:
-        from treecli.output.plots.diagnostics import diagnostics
-
-        figures = diagnostics(predictions, run.model.cutoff_in_force(cutoff))
-        write_pictures(folder, figures, image)
+    write_pictures(folder, diagnostics(predictions, run.model.cutoff_in_force(cutoff)), image)
     return shown

@@ -1,9 +1,10 @@
-"""Reading sources that have types of their own: data frames and Parquet files."""
+"""Reading sources that have types of their own: data frames, dicts of one row and Parquet files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from treecli.config.schema import Reading
 from treecli.data.names import tidy
 from treecli.io.cells import Cells, Located, Numbers, Places, join_text
-from treecli.io.reader import RawTable, ReadRequest, make_header
+from treecli.io.reader import Header, RawTable, ReadRequest, make_header
 from treecli.io.sources import Opened, reading_errors
 from treecli.io.values.notation import Notation
 from treecli.runtime.errors import UserError
@@ -21,12 +22,13 @@ from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
 
 BATCH_CELLS = 1 << 22
-FRAME_LABEL = "the data frame"
+FRAME_LABEL, ROW_LABEL = "the data frame", "the dict"
+NOTHING_KEPT = pd.DataFrame()
 
 
-def _as_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
+def _as_arrow(series: pd.Series | list) -> pa.Array | pa.ChunkedArray:
     """Objects of mixed types are read as they would be from a CSV file."""
-    if isinstance(series.dtype, pd.SparseDtype):
+    if isinstance(series, pd.Series) and isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
         array = pa.array(series, from_pandas=True)
@@ -34,7 +36,7 @@ def _as_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray:
             return array
     spelled = [
         b"" if is_missing else str(cell).encode(errors="replace")
-        for cell, is_missing in zip(series, series.isna(), strict=True)
+        for cell, is_missing in zip(series, pd.isna(series), strict=True)
     ]
     return pa.array(spelled, pa.large_string())
 
@@ -92,10 +94,30 @@ def _stretch(request: ReadRequest) -> int:
     return max(1, BATCH_CELLS // max(1, len(request.columns) + len(request.keep)))
 
 
+def header_of(label: str, names: Iterable[Any], reading: Reading) -> Header:
+    return make_header(label, [tidy(str(name)) for name in names], reading.number_duplicates)
+
+
+class RowReader:
+    def __init__(self, row: Mapping[Any, Any], reading: Reading, notation: Notation) -> None:
+        self._cells, self.notation, self.header = list(row.values()), notation, header_of(ROW_LABEL, row, reading)
+
+    def remarks(self) -> list[str]:
+        return []
+
+    def tables(self, request: ReadRequest) -> Iterator[RawTable]:
+        places, names = Places(ROW_LABEL, "row", np.ones(1, dtype=np.int64)), self.header.names
+        cells = {
+            at: _arrow_cells(Located(names[at], places), _as_arrow([self._cells[at]]), self.notation)
+            for at in request.columns
+        }
+        yield RawTable(cells, places, np.zeros(1, dtype=np.int64), NOTHING_KEPT)
+
+
 class FrameReader:
     def __init__(self, frame: pd.DataFrame, reading: Reading, notation: Notation) -> None:
         self.frame, self.notation = frame, notation
-        self.header = make_header(FRAME_LABEL, [tidy(str(name)) for name in frame.columns], reading.number_duplicates)
+        self.header = header_of(FRAME_LABEL, frame.columns, reading)
 
     def remarks(self) -> list[str]:
         return []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from treecli.data.texts import Texts
 from treecli.io.csv.reader import TextReader
 from treecli.io.derive import ScoringReader, TrainingReader, name_in_source, source_names
 from treecli.io.encoding import Encoder
-from treecli.io.frames import FrameReader, ParquetReader
-from treecli.io.reader import Reader, ReadRequest
+from treecli.io.frames import FrameReader, ParquetReader, RowReader
+from treecli.io.reader import Header, Reader, ReadRequest
 from treecli.io.roles import Roles, kept_columns, scoring_roles
 from treecli.io.rows import companions, offsets, usable_rows, weighty_rows
 from treecli.io.sources import open_source
@@ -32,6 +32,12 @@ from treecli.runtime.progress import warn
 Source: TypeAlias = pd.DataFrame | str | Path  # "-" is standard input
 
 
+class OneRow(NamedTuple):
+    """A source only for `predict_one`: elsewhere a dict is more likely to be meant as columns."""
+
+    cells: Mapping[Any, Any]
+
+
 class Batch(NamedTuple):
     """Consecutive rows to score."""
 
@@ -41,7 +47,7 @@ class Batch(NamedTuple):
     texts: Texts | None = None
 
 
-def _notation(reading: Reading, schema: Schema | None) -> Notation:
+def notation_of(reading: Reading, schema: Schema | None) -> Notation:
     tokens = (*(schema.missing if schema else ()), *(token.strip() for token in reading.missing))
     notation = Notation(tuple(dict.fromkeys(tokens)), reading.decimal, reading.date_order)
     if schema:
@@ -50,10 +56,15 @@ def _notation(reading: Reading, schema: Schema | None) -> Notation:
 
 
 @contextmanager
-def _open(source: Source, reading: Reading, expected: Sequence[str], schema: Schema | None = None) -> Iterator[Reader]:
-    notation = _notation(reading, schema)
+def _open(
+    source: Source | OneRow, reading: Reading, expected: Sequence[str], schema: Schema | None = None
+) -> Iterator[Reader]:
+    notation = notation_of(reading, schema)
     if isinstance(source, pd.DataFrame):
         yield FrameReader(source, reading, notation)
+        return
+    if isinstance(source, OneRow):
+        yield RowReader(source.cells, reading, notation)
         return
     if not isinstance(source, str | Path):
         raise UserError(f"The data must be a pandas DataFrame or a file's path, not {type(source).__name__}.")
@@ -65,7 +76,9 @@ def _open(source: Source, reading: Reading, expected: Sequence[str], schema: Sch
 
 
 @contextmanager
-def _open_to_score(source: Source, reading: Reading, schema: Schema, has_target: bool = False) -> Iterator[Reader]:
+def _open_to_score(
+    source: Source | OneRow, reading: Reading, schema: Schema, has_target: bool = False
+) -> Iterator[Reader]:
     with _open(source, reading, source_names(schema), schema) as reader:
         required = [*schema.names, schema.offset, schema.target.name if has_target else None]
         yield ScoringReader(reader, schema, list(filter(None, required))) if schema.derived else reader
@@ -135,15 +148,19 @@ def _load_rows(source: Source, schema: Schema, reading: Reading, wanted: Mapping
     return reader.with_sources(rows) if isinstance(reader, ScoringReader) else rows
 
 
+def roles_to_predict(header: Header, schema: Schema) -> Roles:
+    return scoring_roles(header, schema, {"offset": schema.offset} if schema.offset else {})
+
+
 def load_batches(
-    source: Source, schema: Schema, reading: Reading, keep: Sequence[str] = (), warn_of: int | None = None
+    source: Source | OneRow, schema: Schema, reading: Reading, keep: Sequence[str] = (), warn_of: int | None = None
 ) -> Iterator[Batch]:
     """Every row, in order and in bounded memory; at least one batch, even if it is empty.
 
     `warn_of` is the position of the only row whose blanks and unseen levels are worth a warning.
     """
     with _open_to_score(source, reading, schema) as reader:
-        roles = scoring_roles(reader.header, schema, {"offset": schema.offset} if schema.offset else {})
+        roles = roles_to_predict(reader.header, schema)
         request = _scoring_request(roles, schema)._replace(keep=kept_columns(reader.header, keep), streaming=True)
         encoder = Encoder(schema, reader.notation, warn_of)
         for table in reader.tables(request):

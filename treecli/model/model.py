@@ -1,7 +1,7 @@
 """A fitted model, whatever its family: it reads tables as its training table was read, and predicts."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +13,17 @@ import pandas as pd
 
 from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config, resolve_reading
-from treecli.config.schema import Config
+from treecli.config.schema import Config, DateOrder, DecimalMark
 from treecli.data.dataset import Dataset
 from treecli.data.expressions import check_derivations
 from treecli.data.schema import Schema
 from treecli.data.sketch import RowSketch
 from treecli.data.texts import Texts
-from treecli.io.load import Source, load_batches, load_labelled
+from treecli.io.load import Batch, Source, load_batches, load_labelled
+from treecli.io.one_row import RowEncoder
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.assessment import Assessment, assess, error_costs
+from treecli.model.batched_assessment import assess_in_batches
 from treecli.model.curves import Curves
 from treecli.model.intervals import Residuals
 from treecli.model.pipeline import feature_schema, learner_of
@@ -36,6 +38,7 @@ from treecli.runtime.progress import warn
 from treecli.runtime.records import NOT_STORED, require, stored
 
 MODEL_FILE = "model.treecli"
+PREDICTIONS_AT_A_TIME = 1 << 21  # rows times outputs
 
 ScoreTable = Literal["metrics", "confusion"]
 
@@ -117,8 +120,46 @@ class Model:
         """`predict`, a stretch of rows at a time, for files of any length."""
         self.check_request(cutoff, interval)
         for batch in load_batches(data, self.schema, resolve_reading(reading), keep):
-            predicted = self.predictor.reading(batch.texts).predict(batch.x, batch.offset)
-            yield beside_kept(batch.kept, self.columns(batch.x, predicted, cutoff, interval, batch.texts))
+            for rows, predicted in self._predict_stretches(batch):
+                columns = self.columns(batch.x[:, rows], predicted, cutoff, interval, batch.texts)
+                yield beside_kept(batch.kept.iloc[rows], columns)
+
+    def _predict_stretches(self, rows: Batch | Dataset) -> Iterator[tuple[slice, Floats]]:
+        """At least one. A row's predictions may take far more room than its columns."""
+        predictor, size = self.predictor.reading(rows.texts), max(PREDICTIONS_AT_A_TIME // self.task.outputs, 1)
+        for start in range(0, max(rows.x.shape[1], 1), size):
+            stretch = slice(start, start + size)
+            offset = None if rows.offset is None else rows.offset[stretch]
+            yield stretch, predictor.predict(np.ascontiguousarray(rows.x[:, stretch]), offset)
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.schema, resolve_reading({}))
+
+    def predict_one(
+        self,
+        row: Mapping[str, Any],
+        *,
+        cutoff: float | None = None,
+        interval: float | None = None,
+        missing: Sequence[str] | None = None,
+        decimal: DecimalMark | None = None,
+        date_order: DateOrder | None = None,
+    ) -> dict[str, Any]:
+        """`predict` for one row, from a dict of its cells to a dict of plain values, and much sooner."""
+        if not isinstance(row, Mapping):
+            raise UserError(f"The row must be a dict of cells by column name, not {type(row).__name__}.")
+        self.check_request(cutoff, interval)
+        encoder = self._row_encoder
+        if missing or decimal or date_order:
+            reading = resolve_reading({"missing": missing, "decimal": decimal, "date_order": date_order})
+            encoder = RowEncoder(self.schema, reading)
+        x, offset, _, texts = encoder.encode(row)
+        predicted = self.predictor.reading(texts).predict(x, offset)
+        result = self.task.result_row(predicted, self.cutoff_in_force(cutoff))
+        if interval is not None:
+            result["lower"], result["upper"] = self._limits(x, texts, predicted, interval)[0].tolist()
+        return result
 
     def check_request(self, cutoff: float | None, interval: float | None) -> None:
         """Refuse, before any row is read, what this model cannot give."""
@@ -163,12 +204,22 @@ class Model:
 
     def predict_labelled(self, data: Source, **reading: Any) -> Predictions:
         """The rows of `data` beside their predictions, with a warning if the model has seen any of the rows."""
+        return self.predict_rows(self._read_to_assess(data, reading))
+
+    def assess_labelled(self, data: Source, cutoff: float | None = None, **reading: Any) -> Assessment:
+        """The assessment of `predict_labelled`, without holding every row's probability of every class."""
+        rows, cutoff = self._read_to_assess(data, reading), self.cutoff_in_force(cutoff)
+        if self.schema.class_count > 2 and len(rows) * self.task.outputs > PREDICTIONS_AT_A_TIME:
+            return assess_in_batches(rows, lambda: self._predict_stretches(rows))
+        return self.assess(self.predict_rows(rows), cutoff)
+
+    def _read_to_assess(self, data: Source, reading: dict[str, Any]) -> Dataset:
         rows = self.read(data, **reading)
         if rows.fingerprint() == self.fingerprint:
             warn("These are the rows that the model was fitted to, so the errors are optimistic.")
         elif self.sketch and self.sketch.overlap(rows).is_found:
             warn("Some of these rows were among the training rows, so the errors are optimistic.")
-        return self.predict_rows(rows)
+        return rows
 
     @with_keywords(READING)
     def evaluate(
@@ -182,7 +233,7 @@ class Model:
     ) -> pd.DataFrame:
         """`metric, value` on labelled rows, or with `table="confusion"` the confusion matrix."""
         with use_threads(threads):
-            return score_table(table, self.assess(self.predict_labelled(data, **reading), cutoff), self.schema)
+            return score_table(table, self.assess_labelled(data, cutoff, **reading), self.schema)
 
     def cutoff_in_force(self, asked: float | None = None) -> float | None:
         """The cutoff asked for, else the model's own; None means the likeliest class."""

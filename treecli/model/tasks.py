@@ -115,6 +115,10 @@ class Task(ABC):
     def result_columns(self, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
         """What `predict` prints."""
 
+    def result_row(self, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
+        """The `result_columns` of one row, as plain values."""
+        return {name: values.item() for name, values in self.result_columns(predicted, cutoff).items()}
+
     @abstractmethod
     def baselines(self, data: Dataset, link: Link) -> list[Floats]:
         """Predictions that use no column. For each metric, one of them is the best such on these rows."""
@@ -273,6 +277,10 @@ class Classification(Task):
     def result_columns(self, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
         labels = pd.Index(self.target.labels).array.take(choose_class(predicted, cutoff))
         return {"prediction": labels} | dict(zip(self.output_names, predicted.T, strict=True))
+
+    def result_row(self, predicted: Floats, cutoff: float | None = None) -> dict[str, Any]:
+        label = self.target.labels.item(choose_class(predicted, cutoff).item())
+        return {"prediction": label} | dict(zip(self.output_names, predicted[0].tolist(), strict=True))
 
     def baselines(self, data: Dataset, link: Link) -> list[Floats]:
         return [np.broadcast_to(data.class_shares(), (len(data), self.outputs))]
