@@ -18,6 +18,7 @@ from treecli.runtime.records import require, require_finite, stored
 Operator = Literal["-", "*", "/"]
 
 MOST_TERMS_NAMED = 4
+FEW_ROWS = 256  # copying so many together is quicker than a call for each input
 
 
 def _are_numbers(columns: Sequence[Column]) -> bool:
@@ -57,6 +58,12 @@ def _add_term(values: Floats, constants: Floats, total: Floats) -> None:
         total[row] += 0.0 if np.isnan(values[row]) else weight * (min(max(values[row], low), high) - centre)
 
 
+@kernel
+def _add_terms(inputs: Floats, constants: Floats, total: Floats) -> None:
+    for position in range(len(inputs)):
+        _add_term(inputs[position], constants[position], total)
+
+
 @stored("rotation", "inputs credits weights centres lows highs")
 @dataclass(frozen=True, eq=False)
 class Rotation(Transformer):
@@ -86,13 +93,16 @@ class Rotation(Transformer):
 
     def transform(self, inputs: Sequence[Floats], texts: Texts | None) -> Floats:
         total = np.zeros(len(inputs[0]))
-        for values, constants in zip(inputs, self._constants, strict=True):
-            _add_term(values.ravel(), constants, total)
+        if len(total) <= FEW_ROWS:
+            _add_terms(np.array(inputs), self._constants, total)
+        else:
+            for values, constants in zip(inputs, self._constants, strict=True):
+                _add_term(values.ravel(), constants, total)
         return total[None]
 
     @cached_property
-    def _constants(self) -> list[Floats]:
-        return list(np.column_stack([self.weights, self.centres, self.lows, self.highs]))
+    def _constants(self) -> Floats:
+        return np.column_stack([self.weights, self.centres, self.lows, self.highs])
 
     def check(self, inputs: Sequence[Column]) -> None:
         require(_are_numbers(inputs), "the rotations' columns")

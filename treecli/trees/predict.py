@@ -18,6 +18,7 @@ from treecli.trees.ensemble import Ensemble, Nodes, Ranks, goes_right, split_val
 from treecli.trees.primitives import child
 
 LANES = 128  # rows in lockstep
+TREE_LANES = 32  # trees in lockstep, for a single row
 LOCKSTEP_LEVELS = 8  # deeper than this, rows that have arrived are set aside
 LARGE_TREE = 4096  # nodes
 NODES_PER_ROW = 32  # with fewer rows than this gives, most of a large tree is never visited
@@ -36,7 +37,8 @@ class Lanes(NamedTuple):
 
 
 def make_lanes() -> Lanes:
-    return Lanes(np.empty(LANES, np.uint32), np.empty(LANES, np.uint32), np.empty(LANES, np.uint32), np.empty(LANES))
+    at, moving, at_levels = np.empty((3, LANES), dtype=np.uint32)
+    return Lanes(at, moving, at_levels, np.empty(LANES))
 
 
 @inline
@@ -169,6 +171,25 @@ def add_trees(trees: Ensemble, which: tuple[int, int], x: Floats, lanes: Lanes, 
 
 
 @kernel
+def _add_trees_to_one_row(trees: Ensemble, row: Floats, at: np.ndarray, scores: Floats) -> None:
+    """With no other rows to keep in step with, the lanes are trees. They may not have surrogates."""
+    for first in range(0, len(trees.depths), len(at)):
+        count, depth = min(len(at), len(trees.depths) - first), 0
+        for lane in range(count):
+            at[lane], depth = trees.starts[first + lane], max(depth, trees.depths[first + lane])
+        for _ in range(depth):
+            for lane in range(count):
+                node = trees.nodes[at[lane]]
+                value = split_value(node, trees.level_ranks, row[node["feature"]])
+                at[lane] = trees.starts[first + lane] + child(node, value, False)
+                prefetch(trees.nodes, at[lane])
+        for lane in range(count):
+            tree, slot = first + lane, trees.nodes[at[lane]]["slot"]
+            for part in range(trees.values.shape[1]):
+                scores[trees.tree_outputs[tree] + part] += trees.tree_weights[tree] * trees.values[slot, part]
+
+
+@kernel
 def _find_leaves(trees: Ensemble, x: Floats, start: int, lanes: Lanes, leaves: Ints) -> None:
     plain = is_plain(trees, x, start, start + len(leaves))
     for tree in range(len(trees.depths)):
@@ -225,6 +246,9 @@ def _predict_bytewise(trees: Ensemble, plan: BytePlan, x: Floats, scores: Floats
 def predict(trees: Ensemble, x: Floats) -> Floats:
     """[row, output]: the ensemble's scores for `x[column, row]`."""
     scores = trees.base[None].repeat(x.shape[1], axis=0)
+    if len(scores) == 1 and not (trees.by_median or len(trees.surrogates)):
+        _add_trees_to_one_row(trees, x.flatten(), np.empty(TREE_LANES, dtype=np.uint64), scores[0])
+        return scores
     if not trees.by_median and (plan := plan_bytewise(trees, x)):
         _predict_bytewise(trees, plan, np.ascontiguousarray(x), scores)
         return scores
@@ -237,8 +261,5 @@ def predict(trees: Ensemble, x: Floats) -> Floats:
         else:
             add_trees(trees, (0, len(trees.depths)), block, make_lanes(), scores[start:stop])
 
-    if len(scores) == 1:  # sharing out the work would take longer than doing it
-        score(0, 1)
-    else:
-        run_blocks(score, len(scores), _block_size(trees, len(scores)))
+    run_blocks(score, len(scores), _block_size(trees, len(scores)))
     return scores
