@@ -37,7 +37,7 @@ def test_a_packed_model_is_whole_and_an_edited_one_is_refused_or_safe(family, al
     assert 0 < sum(check_edit(unpack(path), seed, tmp_path / "edited") for seed in range(60)) < 60
 
 
-def test_trees_that_pack_hugely_are_padded(always_packing, monkeypatch, tmp_path):
+def test_trees_that_pack_hugely_are_padded(always_packing, tmp_path):
     trees, _ = random_case([2], [0], 0)
     trees = trees._replace(values=np.zeros((100_000, 1)))
     storage.write_archive(trees, tmp_path / "trees")

@@ -76,6 +76,7 @@ def test_stretches_change_neither_predictions_nor_metrics(monkeypatch):
 
     expected = results()
     monkeypatch.setattr(model_module, "PREDICTIONS_AT_A_TIME", 170)
+    monkeypatch.setattr(model_module, "MOST_PREDICTIONS_HELD", 170)
     assert max(map(len, model.predict_batches(rows))) == 34
     for found, whole in zip(results(), expected, strict=True):
         pd.testing.assert_frame_equal(found, whole, rtol=1e-12)

@@ -38,7 +38,8 @@ from treecli.runtime.progress import warn
 from treecli.runtime.records import NOT_STORED, require, stored
 
 MODEL_FILE = "model.treecli"
-PREDICTIONS_AT_A_TIME = 1 << 21  # rows times outputs
+PREDICTIONS_AT_A_TIME = 1 << 19  # rows times outputs
+MOST_PREDICTIONS_HELD = 1 << 22  # to assess more, the rows are predicted twice
 
 ScoreTable = Literal["metrics", "confusion"]
 
@@ -209,7 +210,7 @@ class Model:
     def assess_labelled(self, data: Source, cutoff: float | None = None, **reading: Any) -> Assessment:
         """The assessment of `predict_labelled`, without holding every row's probability of every class."""
         rows, cutoff = self._read_to_assess(data, reading), self.cutoff_in_force(cutoff)
-        if self.schema.class_count > 2 and len(rows) * self.task.outputs > PREDICTIONS_AT_A_TIME:
+        if self.schema.class_count > 2 and len(rows) * self.task.outputs > MOST_PREDICTIONS_HELD:
             return assess_in_batches(rows, lambda: self._predict_stretches(rows))
         return self.assess(self.predict_rows(rows), cutoff)
 

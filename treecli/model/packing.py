@@ -16,7 +16,6 @@ from treecli.runtime.records import require, require_starts, stored
 from treecli.trees.ensemble import NODE, Ensemble, Nodes, leaf_mask, make_leaf
 
 LEAST_NODES = 1 << 16  # fewer are read sooner than the kernels that unpack them
-STRETCH = 1 << 15  # items that are put together while they are in the cache
 CODEC = "zstd"
 
 Planes = tuple[Bytes, ...]  # [byte of an item]: compressed; empty if it is always 0
@@ -31,17 +30,23 @@ def _to_planes(items: np.ndarray) -> Planes:
     )
 
 
+@kernel
+def _weave(planes: tuple[Bytes, ...], words: np.ndarray, part: int) -> None:
+    """Four planes as `words[item, part]`."""
+    first, second, third, fourth = planes
+    for at in range(len(words)):
+        words[at, part] = first[at] | second[at] << 8 | third[at] << 16 | fourth[at] << 24
+
+
 def _from_planes(planes: Planes, count: int, kind: type = np.uint32) -> np.ndarray:
-    items: np.ndarray = np.zeros(count, dtype=kind)
-    require(len(planes) == items.itemsize, "the packed trees")
-    places = items.view(np.uint8).reshape(count, items.itemsize)
-    found = {
-        at: np.frombuffer(pa.decompress(each, count, CODEC), np.uint8) for at, each in enumerate(planes) if each.size
-    }
-    for start in range(0, count, STRETCH):
-        for at, plane in found.items():
-            places[start : start + STRETCH, at] = plane[start : start + STRETCH]
-    return items
+    def decompressed(plane: Bytes) -> Bytes:
+        return np.frombuffer(pa.decompress(plane, count, CODEC), np.uint8) if plane.size else np.zeros(count, np.uint8)
+
+    words = np.empty((count, np.dtype(kind).itemsize // 4), dtype=np.uint32)
+    require(len(planes) == 4 * words.shape[1], "the packed trees")
+    for part in range(words.shape[1]):
+        _weave(tuple(map(decompressed, planes[4 * part : 4 * part + 4])), words, part)
+    return words.reshape(-1).view(kind)
 
 
 @kernel
@@ -108,7 +113,7 @@ def _fill_nodes(fields: _Fields, thresholds: Floats, starts: np.ndarray, nodes: 
         for index in range(len(own)):
             node, reach = own[index], fields.reaches[starts[tree] + index]
             if reach == 0:
-                step = np.int64(fields.slot_steps[leaf])
+                step = int(np.int64(fields.slot_steps[leaf]))
                 slot += (step >> 1) ^ -(step & 1)
                 make_leaf(node, index, slot)
                 node["cover"] = np.uint32(fields.leaf_covers[leaf]).view(np.float32)
@@ -149,7 +154,10 @@ class PackedEnsemble(NamedTuple):
     def of(cls, trees: Ensemble, most_swelling: int) -> "PackedEnsemble":
         """Trees that are nearly all alike are padded, or the file would be refused for unpacking hugely."""
         rest = trees._replace(nodes=trees.nodes[:0], values=trees.values[:0], level_ranks=trees.level_ranks[:0])
-        fields, ranks = tuple(map(_to_planes, _fields_of(trees))), _to_planes(trees.level_ranks)
+        fields, ranks = (
+            tuple(map(_to_planes, _fields_of(trees))),
+            _to_planes(trees.level_ranks.view(np.uint16).astype(np.uint32)),
+        )
         thresholds, values = map(PackedDoubles.of, (trees.nodes["threshold"][~leaf_mask(trees.nodes)], trees.values))
         packed = cls(
             rest, fields, thresholds, values, len(trees.values), ranks, len(trees.level_ranks), np.empty(0, np.uint8)
@@ -180,5 +188,5 @@ class PackedEnsemble(NamedTuple):
             return self.values.unpacked(self.value_count * width).reshape(self.value_count, width)
 
         nodes, values = run_parallel(lambda make: make(), [make_nodes, make_values])
-        ranks = _from_planes(self.level_ranks, self.rank_count, np.int16)
+        ranks = _from_planes(self.level_ranks, self.rank_count).astype(np.int16)
         return self.rest._replace(nodes=nodes, values=values, level_ranks=ranks)

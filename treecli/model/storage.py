@@ -94,12 +94,16 @@ class _Builder:
         require(self.archive.getinfo(name).file_size == math.prod(shape) * dtype.itemsize, "the arrays' sizes")
         array = np.empty(shape, dtype=dtype)
         target = array.reshape(-1).view(np.uint8)
+        if not array.size:
+            return array
         with self.archive.open(name) as entry:
             for start in range(0, len(target), COPY_BYTES):
                 target[start : start + COPY_BYTES] = np.frombuffer(entry.read(COPY_BYTES), dtype=np.uint8)
         return array
 
     def build(self, kind: Any, value: Any) -> Any:
+        if type(value) is kind:
+            return value
         origin, inner = get_origin(kind), get_args(kind)
         if origin is Annotated and isinstance(inner[-1], np.dtype):
             return self.array(inner[-1], value["array"], msgspec.convert(value["shape"], list[int]))
