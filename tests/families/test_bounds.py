@@ -17,7 +17,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
 
 
 def test_no_kernel_reaches_beyond_an_array():
-    tests = ["tests/families/test_random_tables.py", "tests/model/test_edited_models.py"]
+    tests = ["tests/families/test_random_tables.py", "tests/model/test_edited_models.py", "tests/model/test_packing.py"]
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}  # optimising takes longer than the tests
     done = subprocess.run([sys.executable, "-c", CHECKED, *tests], cwd=ROOT, env=environment, capture_output=True)
     assert done.returncode == 0, (done.stdout + done.stderr).decode()[-8000:]
