@@ -11,12 +11,15 @@ from treecli.api.run import ModelSource, ReadingOptions, Run, Versus, open_rival
 from treecli.config.keywords import READING, passing_on_to, with_keywords
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect, joint_table
+from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import DatePart, find_varied
 from treecli.inspection.dependence.study import EffectOptions, Subject, leading_columns, study
 from treecli.inspection.naming import class_positions
+from treecli.inspection.sampling import some_of
 from treecli.io.load import Source, load_labelled, load_unlabelled
 from treecli.output.effects import effect_pictures, write_effects
 from treecli.output.run_folder import ResultsFolder
+from treecli.output.text import readable_number
 from treecli.runtime.errors import UserError, listing
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
@@ -24,7 +27,7 @@ from treecli.runtime.progress import note
 from treecli.runtime.random import generator
 
 TOP = 4
-ROWS = 100_000
+MOST_ROWS = 100_000
 
 
 class Effects(list[Effect]):
@@ -65,6 +68,23 @@ def _sample(rows: Dataset, most: int, seed: int) -> Dataset:
         return rows
     note(f"Averaging over a random {most:,} of the {len(rows):,} rows; {option('rows')} changes that.")
     return rows.take(np.sort(generator(seed, "dependence").choice(len(rows), most, replace=False)))
+
+
+def _to_average(subject: Subject, wanted: int | None, seed: int) -> Subject:
+    """Only a number of rows that was asked for has to be used in full."""
+    rows = _sample(subject.rows, MOST_ROWS if wanted is None else wanted, seed)
+    return subject._replace(rows=rows, population=None if wanted else Population(subject.predictor, rows, seed))
+
+
+def _tell_of_samples(effect: Effect) -> None:
+    rows = len(effect.rows)
+    for name, each in effect.by_model.items():
+        if each.used < rows:
+            what = " by ".join(effect.names) + f" in {name}" * (len(effect.by_model) > 1)
+            note(
+                f"{what}: estimated from {some_of(each.used, rows)}, with standard errors up to "
+                f"{readable_number(each.error, 2)}; {option('rows', rows)} uses all."
+            )
 
 
 def _column_sets(subject: Subject, features: list[str], each: bool, top: int | None) -> list[list[int | DatePart]]:
@@ -121,7 +141,7 @@ def effects(
     interval: float | None = None,
     versus: Versus = (),
     classes: Sequence[str] = (),
-    rows: int = ROWS,
+    rows: int | None = None,
     out: Out = None,
     plot: bool | None = None,
     image: str = "png",
@@ -130,6 +150,7 @@ def effects(
 ) -> Effects:
     """The effect of one column, or of two together; or of `each` of several; by default, of the `top` few.
 
+    A costly mean over many rows is estimated from a sample; given `rows`, it is exactly the mean over so many.
     `out=True` saves the tables in the run folder, and the pictures too unless `plot=False`.
     """
     require_plot(plot is not False, image)
@@ -148,10 +169,11 @@ def effects(
     seed = run.model.config.seed
     with use_threads(threads):
         whole = _subjects(runs, data, reading, points)
-        subjects = [subject._replace(rows=_sample(subject.rows, rows, seed)) for subject in whole]
+        subjects = [_to_average(subject, rows, seed) for subject in whole]
         studied = [study(subjects, columns, options, seed) for columns in _column_sets(subjects[0], named, each, top)]
     found = Effects(studied, each or not named, outputs)
     for effect in found:
+        _tell_of_samples(effect)
         for remark in effect.remarks:
             note(f"{remark} To draw a cycle, give {option('feature')} as hour(COLUMN) or weekday(COLUMN).")
     if folder:

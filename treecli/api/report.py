@@ -15,6 +15,7 @@ from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import DatePart
 from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study
 from treecli.inspection.importance import Ranking
@@ -43,7 +44,9 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
     sample = rows.take(np.sort(generator(seed, "dependence").permutation(len(rows))[:AVERAGED_ROWS]))
     ranked = np.argsort(-ranking.values, kind="stable")
     leading = [int(at) for at in ranked if ranking.values[at] > 0 and np.isfinite(sample.x[at]).any()]
-    subjects = [Subject(run.name, run.model.predictor, sample)]
+    subjects = [
+        Subject(run.name, run.model.predictor, sample, Population(run.model.predictor, sample, seed, few_rows=0))
+    ]
     drawn: list[int | DatePart] = []
     for position in leading[:top]:
         drawn += [position, *leading_parts(run.model.predictor, position)]

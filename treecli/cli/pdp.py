@@ -27,7 +27,9 @@ Level = Annotated[
     float | None, typer.Option(metavar="LEVEL", help="The level of BART's credible band; 0.9 by default.")
 ]
 Versus = Annotated[list[Path] | None, typer.Option(metavar="MODEL", help="Another model to show beside; repeatable.")]
-Rows = Annotated[int, typer.Option(metavar="N", help="Average over a random sample if there are more rows.")]
+Rows = Annotated[
+    int | None, typer.Option(metavar="N", help="Average over N random rows; by default, as many as the picture needs.")
+]
 Chart = Annotated[
     bool | None, typer.Option("--chart/--no-chart", help="A chart on standard error; by default, on a terminal.")
 ]
@@ -50,7 +52,7 @@ def pdp(
     interval: Level = None,
     versus: Versus = None,
     classes: options.Classes = None,
-    rows: Rows = 100_000,
+    rows: Rows = None,
     *,
     reading: options.ReadingFlags,
     out: options.Out = None,

@@ -11,15 +11,16 @@ from treecli.data.schema import Schema
 from treecli.data.texts import Texts
 from treecli.families.forest.staged import pack_rows
 from treecli.inspection.naming import term_name
-from treecli.inspection.permutation import draw_shuffles, increases
+from treecli.inspection.permutation import Shuffles, draw_shuffles, sampled_increases
 from treecli.inspection.refits import every_column, metric_of, require_values, score_column_sets
+from treecli.inspection.sampling import CHEAP_STEPS, growing_samples, some_of, standard_error, steps_per_row
 from treecli.inspection.shap.contributions import Explainer
 from treecli.inspection.staged import as_pipeline, terms_by_columns
 from treecli.model.abilities import OutOfBag, Predictor, TreePredictor
 from treecli.model.metrics import Metric
 from treecli.model.pipeline import feature_rows, learner_of
 from treecli.model.terms import Tabulated
-from treecli.runtime.arrays import Floats
+from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.naming import option
 from treecli.runtime.progress import note
@@ -27,6 +28,7 @@ from treecli.runtime.random import generator
 from treecli.validation.resampling import Resampling
 
 MOST_EXPLAINED_ROWS = 5000  # a mean over this many is good to a percent or two
+SHAP_TOLERANCE = 0.02  # of a standard error, as a share of the largest mean
 
 # What the measures that predictors offer are, for titles and notes.
 MEANINGS = {
@@ -93,13 +95,18 @@ def shap_ranking(predictor: Predictor, schema: Schema, x: Floats, texts: Texts |
     """The mean size of each column's contributions, over the rows and any classes."""
     if not (rows := x.shape[1]):
         raise UserError(f"{option('data')} has no rows.")
-    basis = counted(rows, "row")
-    if rows > MOST_EXPLAINED_ROWS:
-        x = x.take(generator(seed, "explained").choice(rows, MOST_EXPLAINED_ROWS, replace=False), axis=1)
-        basis = f"a random {MOST_EXPLAINED_ROWS:,} of {basis}"
-    found = Explainer(predictor, schema).contributions(x, texts=texts)
-    sizes = np.abs(found.by_column(len(x))).mean(axis=(0, 2))
-    return Ranking("shap", f"mean absolute contribution to the {found.scale}", basis, schema.names, sizes)
+    order = generator(seed, "explained").permutation(rows)[:MOST_EXPLAINED_ROWS]
+    is_cheap = len(order) * steps_per_row(predictor, every_path=True) <= CHEAP_STEPS
+    explainer, sizes = Explainer(predictor, schema), np.empty((0, len(x)))
+    for some in [slice(None)] if is_cheap else growing_samples(len(order)):
+        found = explainer.contributions(x.take(order[some], axis=1), texts=texts)
+        sizes = np.vstack([sizes, np.abs(found.by_column(len(x))).mean(axis=2)])
+        means = sizes.mean(axis=0)
+        errors = standard_error((sizes - means) / (means.max() or 1), np.full(len(sizes), 1 / len(sizes)), rows)
+        if errors.max() <= SHAP_TOLERANCE:
+            break
+    meaning = f"mean absolute contribution to the {found.scale}"
+    return Ranking("shap", meaning, some_of(len(sizes), rows), schema.names, means)
 
 
 def _averaged(method: str, meaning: str, basis: str, schema: Schema, draws: Floats) -> Ranking:
@@ -115,8 +122,12 @@ def _shuffled(draws: Floats, metric: Metric, basis: str, schema: Schema) -> Rank
 def permute_held_out(predictor: Predictor, rows: Dataset, metric: Metric, repeats: int, seed: int) -> Ranking:
     if len(rows) < 2:
         raise UserError("One row cannot be shuffled. Give more rows.")
-    draws = increases(predictor, draw_shuffles(rows, repeats, seed), metric)
-    return _shuffled(draws, metric, counted(len(rows), "held-out row"), rows.schema)
+
+    def shuffled(chosen: Ints) -> Shuffles:
+        return draw_shuffles(rows.take(chosen), repeats, seed)
+
+    draws, used = sampled_increases(predictor, len(rows), shuffled, metric, seed)
+    return _shuffled(draws, metric, some_of(used, len(rows), "held-out row"), rows.schema)
 
 
 def permute_out_of_bag(predictor: Predictor, data: Dataset, metric: Metric, repeats: int, seed: int) -> Ranking | None:
@@ -129,10 +140,14 @@ def permute_out_of_bag(predictor: Predictor, data: Dataset, metric: Metric, repe
     is_left_out = np.unpackbits(np.bitwise_or.reduce(left_out), count=len(data), bitorder="little")
     if len(rows := np.flatnonzero(is_left_out)) < 2:
         return None
-    if len(rows) < len(data):
-        left_out = np.vstack([pack_rows(np.unpackbits(tree, bitorder="little")[None, rows]) for tree in left_out])
-    draws = increases(predictor, draw_shuffles(data.take(rows), repeats, seed)._replace(is_open=left_out), metric)
-    return _shuffled(draws, metric, counted(len(rows), "out-of-bag row"), data.schema)
+
+    def shuffled(chosen: Ints) -> Shuffles:
+        some = rows[chosen]
+        is_open = np.vstack([pack_rows(np.unpackbits(tree, bitorder="little")[None, some]) for tree in left_out])
+        return draw_shuffles(data.take(some), repeats, seed)._replace(is_open=is_open)
+
+    draws, used = sampled_increases(predictor, len(rows), shuffled, metric, seed)
+    return _shuffled(draws, metric, some_of(used, len(rows), "out-of-bag row"), data.schema)
 
 
 def _basis(resampling: Resampling) -> str:

@@ -1,6 +1,6 @@
 """Permutation importance: how much worse a predictor does when one column's values are dealt to other rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -17,8 +17,9 @@ from treecli.inspection.permutation_kernel import (
     add_permuted_features,
     make_scratch,
 )
-from treecli.inspection.staged import altered_in_turn, as_pipeline, term_credits
-from treecli.model.abilities import Additive, Predictor, TreePredictor
+from treecli.inspection.sampling import CHEAP_STEPS, FEW_ROWS, steps_per_row
+from treecli.inspection.staged import altered_in_turn, as_pipeline, sums_paths, term_credits
+from treecli.model.abilities import Additive, Predictor
 from treecli.model.links import apply_link
 from treecli.model.metrics import Metric
 from treecli.model.pipeline import Pipeline, learner_of
@@ -26,7 +27,7 @@ from treecli.model.tasks import task_of
 from treecli.runtime.arrays import Bytes, Floats, Ints, starts_of
 from treecli.runtime.limits import require_memory
 from treecli.runtime.naming import option
-from treecli.runtime.parallel import checkpoint, run_blocks, run_parallel
+from treecli.runtime.parallel import run_blocks, run_parallel
 from treecli.runtime.progress import task
 from treecli.runtime.random import generator
 from treecli.trees.ensemble import Ensemble
@@ -35,6 +36,12 @@ VALUES_AT_A_TIME = 1 << 24
 VALUES_PER_BLOCK = 1 << 19
 FEATURES_PER_BLOCK = 1 << 21  # values, with their stand-ins
 STEPS_PER_CALL = 1 << 21  # row-tree-repeats, so that a call ends soon enough for Ctrl-C
+FIRST_SHUFFLED, PARTS = 4000, 20  # rows, and the parts that tell their standard error
+TOLERANCE = 0.02  # of a standard error, as a share of the largest importance
+PASSES, PASSES_BY_OVERWRITING = 5, 100  # roughly what the shuffles cost, in predictions
+ALL = slice(None)
+
+Advance = Callable[[float], None]  # by the rows just done
 
 
 class Shuffles(NamedTuple):
@@ -83,7 +90,9 @@ def _feature_stand_ins(pipeline: Pipeline, x: Floats, replaced: dict[int, Floats
     return pipeline.stage.features(values), stand_ins
 
 
-def _by_tree_paths(predictor: Predictor, trees: Ensemble, shuffles: Shuffles, columns: range) -> Altered:
+def _by_tree_paths(
+    predictor: Predictor, trees: Ensemble, shuffles: Shuffles, columns: range, advance: Advance
+) -> Altered:
     x, (repeats, rows), count = shuffles.data.x, shuffles.donors.shape, len(trees.depths)
     by_row = np.ascontiguousarray(x[columns.start : columns.stop].T)
     scores = np.tile(trees.base, (rows, 1))
@@ -106,8 +115,8 @@ def _by_tree_paths(predictor: Predictor, trees: Ensemble, shuffles: Shuffles, co
         swap = PermutedBlock(own, columns.start, len(columns), slots, stand_ins, is_open)
         block, scratch = np.zeros((len(trees.base), dealt.size)), make_scratch(trees, swap)
         for first in range(0, count, step := max(STEPS_PER_CALL // ((stop - start) * repeats), 1)):
-            checkpoint()
             add(trees, (first, min(first + step, count)), swap, scratch, (scores[start:stop], block))
+            advance((stop - start) * min(step, count - first) / count)
         changes[:, :, start:stop] = block.reshape(-1, stop - start, len(columns), repeats).transpose(2, 3, 1, 0)
         if shuffles.is_open is not None:
             scale = count / is_open.sum(axis=0)
@@ -134,7 +143,7 @@ def _apart(terms: list[tuple[int, ...]], columns: range) -> Iterator[list[int]]:
         yield together
 
 
-def _by_terms(predictor: Predictor, learner: Additive, shuffles: Shuffles, columns: range) -> Altered:
+def _by_terms(predictor: Predictor, learner: Additive, shuffles: Shuffles, columns: range, advance: Advance) -> Altered:
     x, (repeats, rows) = shuffles.data.x, shuffles.donors.shape
     stage = as_pipeline(predictor, len(x)).stage
     terms = [tuple(term_credits(stage, features)) for features in learner.term_columns()]
@@ -152,59 +161,89 @@ def _by_terms(predictor: Predictor, learner: Additive, shuffles: Shuffles, colum
             for index, term in enumerate(terms):
                 for column in set(term).intersection(together):
                     changes[column - columns.start, :, start:stop] += moved[:, :, index]
+        advance(stop - start)
 
     run_blocks(alter, rows, max(4 * VALUES_PER_BLOCK // (len(terms) * repeats * scores.shape[1]), 1))
     return Altered(scores, changes)
 
 
-def _shortcut(predictor: Predictor) -> Callable[[Shuffles, range], Altered] | None:
+def _shortcut(predictor: Predictor) -> Callable[[Shuffles, range, Advance], Altered] | None:
     """A way to redo only the part of the scores that a column bears on, if the predictor is a sum of parts."""
     if not predictor.predicts_from_scores:
         return None
     if isinstance(learner := learner_of(predictor), Additive):
         return partial(_by_terms, predictor, learner)
-    if isinstance(learner, TreePredictor) and not (learner.trees.by_median or len(learner.trees.surrogates)):
+    if sums_paths(learner):
         return partial(_by_tree_paths, predictor, learner.trees)
     return None
 
 
-def increases_by_overwriting(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
-    """`increases` for any predictor."""
+def _losses(data: Dataset, metric: Metric, parts: Sequence[slice], predicted: Floats) -> Floats:
+    return np.array([metric.loss(data.y[part], predicted[part], data.weight[part]) for part in parts])
+
+
+def increases_by_overwriting(
+    predictor: Predictor, shuffles: Shuffles, metric: Metric, parts: Sequence[slice] = (ALL,)
+) -> Floats:
+    """`increases_in_parts` for any predictor."""
     data, x, predictor = shuffles.data, shuffles.data.x.copy(), predictor.reading(shuffles.data.texts)
-    before = metric.loss(data.y, predictor.predict(x, data.offset), data.weight)
-    found = np.empty((len(shuffles.donors), len(x)))
-    with task("Shuffling columns", found.size) as advance:
+    before = _losses(data, metric, parts, predictor.predict(x, data.offset))
+    found = np.empty((len(parts), len(shuffles.donors), len(x)))
+    with task("Shuffling columns", found[0].size) as advance:
         for column, values in enumerate(data.x):
             for repeat, donors in enumerate(shuffles.donors):
                 x[column] = values[donors]
-                found[repeat, column] = metric.loss(data.y, predictor.predict(x, data.offset), data.weight) - before
+                found[:, repeat, column] = _losses(data, metric, parts, predictor.predict(x, data.offset)) - before
                 advance(1)
             x[column] = values
     return found
 
 
-def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
-    """[repeat, column]: how much the loss rises when that column is shuffled, and with it all its features."""
+def increases_in_parts(predictor: Predictor, shuffles: Shuffles, metric: Metric, parts: Sequence[slice]) -> Floats:
+    """[part, repeat, column]: `increases` over each of some parts of the rows."""
     if (alter := _shortcut(predictor.reading(shuffles.data.texts))) is None:
-        return increases_by_overwriting(predictor, shuffles, metric)
+        return increases_by_overwriting(predictor, shuffles, metric, parts)
     data, count = shuffles.data, len(shuffles.data.x)
 
-    def loss(scores: Floats) -> float:
+    def loss(scores: Floats) -> Floats:
         moved = scores if data.offset is None else scores + data.offset[:, None]
-        return metric.loss(data.y, apply_link(predictor.link, moved), data.weight)
+        return _losses(data, metric, parts, apply_link(predictor.link, moved))
 
     def measure(columns: range) -> Floats:
-        scores, changes = alter(shuffles, columns)
+        scores, changes = alter(shuffles, columns, lambda rows: advance(rows * len(columns)))
         losses = run_parallel(lambda repeats: [loss(scores + change) for change in repeats], list(changes))
-        return np.array(losses).T - loss(scores)
+        return (np.array(losses) - loss(scores)).T
 
     per_column = shuffles.donors.size * task_of(data).score_count(predictor.link)
     size = max(
         VALUES_AT_A_TIME // (per_column + (len(predictor.stage.outputs) if isinstance(predictor, Pipeline) else 0)), 1
     )
-    found = []
-    with task("Shuffling columns", count) as advance:
-        for first in range(0, count, size):
-            found.append(measure(columns := range(first, min(first + size, count))))
-            advance(len(columns))
-    return np.hstack(found)
+    with task("Shuffling columns", count * len(data)) as advance:
+        return np.dstack([measure(range(first, min(first + size, count))) for first in range(0, count, size)])
+
+
+def increases(predictor: Predictor, shuffles: Shuffles, metric: Metric) -> Floats:
+    """[repeat, column]: how much the loss rises when that column is shuffled, and with it all its features."""
+    return increases_in_parts(predictor, shuffles, metric, [ALL])[0]
+
+
+def sampled_increases(
+    predictor: Predictor, rows: int, shuffled: Callable[[Ints], Shuffles], metric: Metric, seed: int
+) -> tuple[Floats, int]:
+    """`increases` on enough of the `rows`, and how many that is. `shuffled` prepares those that are chosen.
+
+    A metric need not be a mean over rows, so a first sample is cut into parts, whose spread tells how many are needed.
+    """
+    passes = PASSES if _shortcut(predictor) else PASSES_BY_OVERWRITING
+    if rows > FEW_ROWS and rows * steps_per_row(predictor) * passes > CHEAP_STEPS:
+        order, size = generator(seed, "shuffled rows").permutation(rows), FIRST_SHUFFLED
+        parts = [slice(start, None, PARTS) for start in range(PARTS)]
+        found = increases_in_parts(predictor, shuffled(order[:size]), metric, [ALL, *parts])
+        with np.errstate(all="ignore"):
+            variance = (found[1:].mean(axis=1) / found[0].mean(axis=0).max()).var(axis=0, ddof=1).max() / PARTS
+            needed = 1 / (TOLERANCE**2 / (size * variance) + 1 / rows)  # NaN where the metric has no value
+        if needed <= size:
+            return found[0], size
+        if needed < rows:
+            return increases(predictor, shuffled(order[: int(needed)]), metric), int(needed)
+    return increases(predictor, shuffled(np.arange(rows)), metric), rows

@@ -1,12 +1,13 @@
 """Any predictor as a stage and a learner, and what becomes of its features when columns take other values."""
 
 from collections.abc import Iterable
+from typing import TypeGuard
 
 import numpy as np
 
 from treecli.data.texts import Texts
 from treecli.features.stage import Credits, FeatureStage, Transformer
-from treecli.model.abilities import Predictor
+from treecli.model.abilities import Predictor, TreePredictor
 from treecli.model.pipeline import Pipeline
 from treecli.runtime.arrays import Floats
 
@@ -16,6 +17,11 @@ def as_pipeline(predictor: Predictor, columns: int, texts: Texts | None = None) 
     if isinstance(predictor, Pipeline):
         return predictor.reading(texts)
     return Pipeline(predictor.link, FeatureStage.adding((), columns), predictor.reading(texts))
+
+
+def sums_paths(learner: Predictor) -> TypeGuard[TreePredictor]:
+    """Whether its trees add up and each split reads one feature, so that only the paths that change need a walk."""
+    return isinstance(learner, TreePredictor) and not (learner.trees.by_median or len(learner.trees.surrogates))
 
 
 def features_reading(stage: FeatureStage, columns: Iterable[int]) -> list[int]:

@@ -9,10 +9,11 @@ import numpy as np
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.grid import Grid
 from treecli.inspection.dependence.trees import Scorer, Varied, tree_scorer
-from treecli.inspection.staged import altered_together, features_reading
-from treecli.model.abilities import Posterior, TreePredictor
+from treecli.inspection.sampling import steps_per_row
+from treecli.inspection.staged import altered_together, features_reading, sums_paths
+from treecli.model.abilities import Posterior, Predictor
 from treecli.model.links import apply_link
-from treecli.model.pipeline import Pipeline
+from treecli.model.pipeline import Pipeline, learner_of
 from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.parallel import checkpoint
@@ -69,6 +70,12 @@ def _table_scorer(predictor: Tabulated, sizes: list[int]) -> Scorer:
     return score
 
 
+def steps_per_curve(predictor: Predictor, grids: Sequence[Grid]) -> int:
+    """Roughly what a row costs."""
+    points = prod(len(grid.values) for grid in grids)
+    return steps_per_row(predictor) * (len(grids) ** 2 if sums_paths(learner_of(predictor)) else points)
+
+
 def _scorer(pipeline: Pipeline, grids: Sequence[Grid]) -> Scorer:
     learner, stage, sizes = pipeline.learner, pipeline.stage, [len(grid.values) for grid in grids]
     if isinstance(learner, Posterior):
@@ -76,7 +83,7 @@ def _scorer(pipeline: Pipeline, grids: Sequence[Grid]) -> Scorer:
         return lambda x, varied: (
             (learner.scores(x) - part.scores(x))[:, None] + _by_overwriting(part.scores, sizes, x, varied)
         )
-    if isinstance(learner, TreePredictor) and not (learner.trees.by_median or len(learner.trees.surrogates)):
+    if sums_paths(learner):
         _, example = _on_grids(pipeline, grids, np.full((stage.column_count, 2), np.nan))
         return tree_scorer(learner.trees, sizes, len(stage.outputs), example)
     if isinstance(learner, Tabulated):

@@ -1,6 +1,6 @@
 """Averaging rows' curves, and grouping them by their shape with k-means."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
-from treecli.inspection.dependence.curves import make_curves
+from treecli.inspection.dependence.curves import make_curves, steps_per_curve
 from treecli.inspection.dependence.derived import following_sources
+from treecli.inspection.dependence.estimate import Estimate, Population
 from treecli.inspection.dependence.grid import Grid
+from treecli.inspection.sampling import CHEAP_STEPS, growing_samples
 from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.tasks import task_of
@@ -20,6 +22,7 @@ from treecli.runtime.naming import option
 from treecli.runtime.parallel import checkpoint, run_blocks
 from treecli.runtime.progress import task
 from treecli.runtime.random import generator
+from treecli.trees.predict import LANES
 
 STARTS = 4
 MOST_ROUNDS = 50
@@ -72,6 +75,8 @@ MOST_BLOCK_ROWS = 1024  # blocks do not depend on the threads, so neither do the
 BLOCK_VALUES = 1 << 20
 BLOCK_FEATURES = 1 << 22  # values, of those that change from point to point
 ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
+LEAST_BLOCKS = 4  # so that threads share even a small sample
+MOST_SAMPLED_VALUES = 1 << 25
 DRAW_BLOCK_ROWS = 512  # few enough for their draws to stay in the cache
 
 
@@ -83,6 +88,8 @@ class Dependence:
     target: Target
     grids: tuple[Grid, ...]
     mean: Floats  # [point, output]
+    used: int  # rows
+    error: float = 0.0  # the largest standard error, if those were a sample
     curves: Floats | None = None  # [row, point, output]
     draws: Floats | None = None  # [point, draw]: the last output's mean under each posterior draw
 
@@ -95,36 +102,78 @@ class Dependence:
             draws=None if self.draws is None else self.draws - self.draws[:1],
         )
 
+    def moved_to(self, estimate: Estimate) -> "Dependence":
+        """With a better estimate of the mean, which the draws follow."""
+        draws = None if self.draws is None else self.draws + (estimate.mean - self.mean)[:, -1:]
+        if draws is not None and self.target.classes:
+            draws = draws.clip(0, 1)
+        return replace(self, mean=estimate.mean, error=estimate.error, draws=draws)
+
     def band(self, level: float) -> Floats | None:
         """[2, point]: credible limits for the last output."""
         return None if self.draws is None else np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=1)
 
 
+class _Averaging:
+    """Weighted sums of rows' curves, which grow as rows are added."""
+
+    def __init__(self, predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> None:
+        self.target, self.grids = data.schema.target, tuple(grids)
+        self.shape = (prod(len(grid.values) for grid in grids), task_of(self.target).outputs)
+        predictor, self.data = following_sources(predictor, data, [grid.position for grid in grids])
+        pipeline = as_pipeline(predictor, len(self.data.x), data.texts)
+        varied = len(features_reading(pipeline.stage, (grid.position for grid in grids))) or 1
+        most = DRAW_BLOCK_ROWS if isinstance(pipeline.learner, Posterior) else MOST_BLOCK_ROWS
+        size = int(np.clip(BLOCK_VALUES // prod(self.shape), 16, most))
+        self.block_rows = max(min(size, BLOCK_FEATURES // (varied * self.shape[0])), 1)
+        held = len(data) * (ICE_COPIES if ice else 1 / self.block_rows) + ICE_COPIES * self.block_rows
+        way_out = f"Use a smaller {option('grid')} or fewer {option('rows')}."
+        require_memory(8 * held * prod(self.shape), "This partial dependence", way_out)
+        self.curves = make_curves(pipeline, grids)
+        self.sums: list[tuple[Floats, Floats | None]] = []
+        self.weight = 0.0
+
+    def add(self, chosen: Ints, kept: Floats | None, advance: Callable[[float], None]) -> None:
+        """Any `kept[row, point, output]` gets their curves."""
+
+        def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
+            rows = self.data.take(chosen[start:stop])
+            predicted, draws = self.curves(rows)
+            predicted = task_of(self.target).in_own_units(predicted)
+            if kept is not None:
+                kept[start:stop] = predicted
+            advance(stop - start)
+            return np.einsum("r,rpo->po", rows.weight, predicted), draws
+
+        self.sums += run_blocks(add_up, len(chosen), min(self.block_rows, max(len(chosen) // LEAST_BLOCKS, LANES)))
+        self.weight += self.data.weight[chosen].sum()
+
+    def result(self, used: int) -> Dependence:
+        sums, draws = zip(*self.sums, strict=True)
+        by_draw = None if draws[0] is None else sum(draws) / self.weight
+        return Dependence(self.target, self.grids, sum(sums) / self.weight, used, draws=by_draw)
+
+
 def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> Dependence:
     """The weighted mean over `data` at each point of one or two grids; with `ice`, each row's curve too."""
-    target, total = data.schema.target, data.weight.sum()
-    shape = (prod(len(grid.values) for grid in grids), task_of(target).outputs)
-    predictor, data = following_sources(predictor, data, [grid.position for grid in grids])
-    pipeline = as_pipeline(predictor, len(data.x), data.texts)
-    most = DRAW_BLOCK_ROWS if isinstance(pipeline.learner, Posterior) else MOST_BLOCK_ROWS
-    varied = len(features_reading(pipeline.stage, (grid.position for grid in grids))) or 1
-    size = int(np.clip(BLOCK_VALUES // prod(shape), 16, most))
-    size = max(min(size, BLOCK_FEATURES // (varied * shape[0])), 1)
-    held = len(data) * (ICE_COPIES if ice else 1 / size) + ICE_COPIES * size
-    require_memory(
-        8 * held * prod(shape), "This partial dependence", f"Use a smaller {option('grid')} or fewer {option('rows')}."
-    )
-    curves, kept = make_curves(pipeline, grids), np.empty((len(data), *shape)) if ice else None
-
-    def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
-        rows = data.take(np.arange(start, stop))
-        predicted, draws = curves(rows)
-        predicted = task_of(target).in_own_units(predicted)
-        if kept is not None:
-            kept[start:stop] = predicted
-        advance(stop - start)
-        return np.einsum("r,rpo->po", rows.weight, predicted), draws
-
+    averaging = _Averaging(predictor, data, grids, ice)
+    kept = np.empty((len(data), *averaging.shape)) if ice else None
     with task("Partial dependence", len(data)) as advance:
-        sums, draws = zip(*run_blocks(add_up, len(data), size), strict=True)
-    return Dependence(target, tuple(grids), sum(sums) / total, kept, None if draws[0] is None else sum(draws) / total)
+        averaging.add(np.arange(len(data)), kept, advance)
+    return replace(averaging.result(len(data)), curves=kept)
+
+
+def sampled_dependence(population: Population, grids: Sequence[Grid]) -> Dependence:
+    """`partial_dependence`, from no more rows than its picture needs, unless all of them cost little."""
+    predictor, data = population.predictor, population.rows
+    if len(data) <= population.few_rows or len(data) * steps_per_curve(predictor, grids) <= CHEAP_STEPS:
+        return partial_dependence(predictor, data, grids)
+    averaging = _Averaging(predictor, data, grids)
+    kept = np.empty((min(len(data), MOST_SAMPLED_VALUES // prod(averaging.shape)), *averaging.shape))
+    for some in growing_samples(len(data)):
+        may_stop = some.stop < len(kept)
+        with task(f"Partial dependence over {some.stop:,} rows", some.stop - some.start) as advance:
+            averaging.add(population.order[some], kept[some] if may_stop else None, advance)
+        if may_stop and (found := population.estimate(grids, kept[: some.stop])).is_precise:
+            return averaging.result(some.stop).moved_to(found)
+    return averaging.result(len(data))

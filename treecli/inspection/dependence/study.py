@@ -13,8 +13,9 @@ from treecli.data.schema import Column, Schema
 from treecli.features.calendar import CalendarPart
 from treecli.inspection.dependence.derived import following_sources
 from treecli.inspection.dependence.effect import BAND_LEVEL, Effect
+from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import POINTS, TAIL, DatePart, Grid, given_grid, make_grid, on_scale, part_grid
-from treecli.inspection.dependence.partial import Dependence, cluster_curves, partial_dependence
+from treecli.inspection.dependence.partial import Dependence, cluster_curves, partial_dependence, sampled_dependence
 from treecli.inspection.importance import direct_measure
 from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor, TreePredictor
@@ -39,6 +40,12 @@ class Subject(NamedTuple):
     name: str
     predictor: Predictor
     rows: Dataset
+    population: Population | None = None  # the same rows, if a sample of them may do
+
+    def dependence(self, grids: Sequence[Grid], ice: bool = False) -> Dependence:
+        if ice or self.population is None:
+            return partial_dependence(self.predictor, self.rows, grids, ice)
+        return sampled_dependence(self.population, grids)
 
 
 @dataclass(frozen=True)
@@ -167,7 +174,7 @@ def _other_dependence(other: Subject, first: Dependence, schema: Schema) -> Depe
             f"{option('versus')} needs models of the same target and classes; the model {other.name} differs."
         )
     grids = [_grid_for(other, grid, schema.columns[grid.position]) for grid in first.grids]
-    found = partial_dependence(other.predictor, other.rows, grids)
+    found = other.dependence(grids)
     if mine.classes == theirs.classes:
         return found
     order = [theirs.classes.index(name) for name in mine.classes]
@@ -227,7 +234,7 @@ def study(
         )
     subject, *others = subjects
     grids = _grids(subjects, positions, request)
-    first = partial_dependence(subject.predictor, subject.rows, grids, request.ice or bool(request.clusters))
+    first = subject.dependence(grids, request.ice or bool(request.clusters))
     by_model = {subject.name: first} | {
         other.name: _other_dependence(other, first, subject.rows.schema) for other in others
     }

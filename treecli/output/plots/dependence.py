@@ -38,7 +38,9 @@ def basis(*effects: Effect) -> str:
     """A footnote on the rows and the points behind a picture."""
     effect, remarks = effects[0], [label(remark, LONGEST_REMARK) for each in effects for remark in each.remarks]
     weighted = f", weighted by {label(name)}" if (name := effect.rows.schema.weight) else ""
-    return " ".join([f"Mean over {counted(len(effect.rows), 'row')}{weighted}.", *remarks])
+    used = [found.used for each in effects for found in each.by_model.values()]
+    sample = f", estimated from {min(used):,}{' or more' * (max(used) > min(used))}" * (min(used) < len(effect.rows))
+    return " ".join([f"Mean over {counted(len(effect.rows), 'row')}{weighted}{sample}.", *remarks])
 
 
 def observed(effect: Effect, output: int) -> Floats:
