@@ -55,3 +55,12 @@ def test_nothing_changes_for_a_column_that_nothing_follows():
     model, _, rows = fitted()
     predictor, same = following_sources(model.predictor, rows, [model.schema.find("twice")])
     assert predictor is model.predictor and same is rows
+
+
+@pytest.mark.parametrize("column", ["size", "count", "hours"])
+def test_pdp_of_a_source_equals_overwriting_it_in_the_frame(column):
+    model, table, _ = fitted()
+    found = treecli.pdp(model, table, column, grid=5)
+    expected = [model.predict(table.assign(**{column: value})).prediction.mean() for value in found[column]]
+    assert np.ptp(expected) > 0
+    np.testing.assert_allclose(found.prediction, expected)

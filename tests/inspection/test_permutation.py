@@ -28,7 +28,7 @@ def both_ways(model, frame):
         draw_shuffles(rows, 3, 1),
         task_of(rows).metric("brier" if rows.schema.class_count else None),
     )
-    return increases(model.predictor, shuffles, metric), increases_by_overwriting(model.predictor, shuffles, metric)
+    return increases(model.predictor, shuffles, metric), increases_by_overwriting(model.predictor, shuffles, metric)[0]
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

@@ -201,7 +201,7 @@ def test_text_follows_its_cells(family):
     predictor, data, _ = with_text(family)
     shuffles, metric = draw_shuffles(data, 2, 1), task_of(data).metric()
     found = increases(predictor, shuffles, metric)
-    np.testing.assert_allclose(found, increases_by_overwriting(predictor, shuffles, metric), atol=1e-12)
+    np.testing.assert_allclose(found, increases_by_overwriting(predictor, shuffles, metric)[0], atol=1e-12)
     assert (
         found.mean(axis=0).argmax() == shap_ranking(predictor, data.schema, data.x, data.texts, 0).values.argmax() == 4
     )

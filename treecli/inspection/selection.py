@@ -21,7 +21,7 @@ from treecli.runtime.errors import UserError, counted
 from treecli.runtime.jobs import run_jobs
 from treecli.runtime.progress import muted, task, warn
 from treecli.validation.comparison import paired_difference, pooled_difference
-from treecli.validation.cross_predict import FoldJob, fit_fold, pool_folds, refit, with_columns
+from treecli.validation.cross_predict import FoldJob, at_low_effort, fit_fold, pool_folds, refit, with_columns
 from treecli.validation.resampling import Resampling, refit_folds
 
 DRAWS = 5
@@ -59,7 +59,11 @@ def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, in
     resampling = refit_folds(with_copies(data, config.seed, draw), config, folds, draw)
     if fold >= len(resampling):  # groups that overlap in time can leave a fold without rows
         return np.full(len(resampling.data.x), np.nan)
-    return fit_fold(resampling, shuffling_job(config, fold, SHUFFLES)).inspected.mean(axis=0)
+    # Stopping on the held-out fold spares a second fit, and flatters the copies as much as the columns.
+    job = shuffling_job(config, fold, SHUFFLES)._replace(
+        may_stop_early=bool(getattr(config.model, "early_stopping", 0))
+    )
+    return fit_fold(resampling, job).inspected.mean(axis=0)
 
 
 def verdict_table(names: list[str], values: Floats, threshold: float | Floats, verdicts: np.ndarray) -> pd.DataFrame:
@@ -270,7 +274,7 @@ def conclude(
     kept, resampling = _remaining(screening.table, data.schema), refit_folds(data, config)
     keeps_all = kept == every_column(data)
     in_folds = [kept] * len(resampling) if keeps_all else _kept_in_folds(rough_screen, resampling)
-    errors = [_errors("cv", config, resampling, in_folds)]
+    errors = [_errors("cv", at_low_effort(config, len(data)), resampling, in_folds)]
     if held_out is not None:
         errors.append(_errors("valid", config, Resampling.train_and_test(data, held_out), [kept]))
     features = tuple(data.schema.names[column] for column in kept)

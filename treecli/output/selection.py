@@ -54,6 +54,7 @@ def _errors(selection: Selection) -> list[str]:
         how = "No column is dropped, so the two are the same."
     blocks = [
         f"Cross-validated error on {selection.folds} folds, with all columns and after selecting. {how} "
+        "These refits are at low effort, so the model itself may do better than both. "
         "`std_error` is that of the change, over the folds.",
         _table(parts["cv"]),
     ]

@@ -48,9 +48,9 @@ def _of_sum(rotation: Rotation, effect: MainEffect, inputs: list[Floats], backgr
     unit = np.std(typical, axis=1).max() or 1.0
     runs, rises = (sums[:, None] - starts) / unit, effect.at(sums)[:, None] - effect.at(starts)
     slopes = rises * (runs / (runs**2 + (SHORTEST_SECANT * (np.std(starts) / unit or 1.0)) ** 2))[:, :, None]
-    parts = np.zeros((*own.shape, rises.shape[2]))
-    for point in range(BACKGROUND_SIZE):
-        parts += (own - typical[:, point, None])[:, :, None] * slopes[:, point]
+    centres = typical.mean(axis=1, keepdims=True)  # so that the difference below loses no digits
+    by_point = np.ascontiguousarray(slopes.transpose(0, 2, 1))
+    parts = (own - centres)[:, :, None] * by_point.sum(axis=2) - np.einsum("ip,rop->iro", typical - centres, by_point)
     return parts / (unit * BACKGROUND_SIZE)
 
 

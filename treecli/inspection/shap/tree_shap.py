@@ -24,7 +24,7 @@ from treecli.trees.ensemble import Ensemble, goes_right
 # upper one's factor for its own. At an edge a row is in one of three cases: it stays on, it drops off here, or
 # an earlier split on the same feature dropped it. Everything else is the same for all rows, and is tabled first.
 
-GROUPS = 8  # vectors of rows
+GROUPS = 8  # vectors of rows, unless the rows fill fewer
 LANES = GROUPS * WIDTH
 EDGE = np.dtype(
     [
@@ -58,7 +58,7 @@ class Listing(NamedTuple):
     """One tree, for one of its outputs."""
 
     edges: Edges  # depth first, short of branches whose leaves are all zero
-    table: Floats  # [edge, point, 4]
+    table: Floats  # [edge, 4, point]
     is_live: Bools  # [node]
     pending: Ints  # [place, 3]: the splits, sides and depths yet to list
     path: Ints  # [depth]: the edge that leads to that depth
@@ -142,24 +142,26 @@ def _fill_table(listing: Listing, count: int, points: Floats, weights: Floats) -
         edge, table = listing.edges[position], listing.table[position]
         listing.path[edge["depth"]] = position
         share, before = edge["share"], listing.edges[listing.path[edge["earlier"]]]["share"] if edge["earlier"] else 1.0
-        for point in range(len(points)):
+        for point in range(np.uint64(len(points))):
             t = points[point]
-            factor, undo = share + t * (1 - share), 1 / (before + t * (1 - before))
-            table[point, STAY_FACTOR] = factor * undo
-            table[point, DROP_FACTOR] = share * (1 - t) * undo
-            table[point, STAY_CREDIT] = weights[point] * ((1 - share) / factor - (1 - before) * undo)
-            table[point, DROP_CREDIT] = weights[point] * (1 / (t - 1) - (1 - before) * undo)
+            factor, upper = share + t * (1 - share), before + t * (1 - before)
+            inverse = 1 / (factor * upper * (1 - t))  # one division serves for all three
+            undo = inverse * factor * (1 - t)
+            table[STAY_FACTOR, point] = factor * undo
+            table[DROP_FACTOR, point] = share * (1 - t) * undo
+            table[STAY_CREDIT, point] = weights[point] * (before - share) * (1 - t) * inverse
+            table[DROP_CREDIT, point] = -weights[point] * factor * inverse
 
 
 @helper
 def _route(trees: Ensemble, split: int, x: Floats, right: Floats) -> None:
     node = trees.nodes[split]
     if node["by_level"] or len(trees.surrogates):
-        for lane in range(np.uint64(LANES)):
+        for lane in range(np.uint64(len(right))):
             right[lane] = goes_right(trees, np.uint64(split), x, lane)
         return
     values, threshold, if_missing = x[node["feature"]], node["threshold"], node["missing_right"] * 1.0
-    for group in range(GROUPS):
+    for group in range(len(right) // WIDTH):
         value = load(values, group)
         store(right, group, where(value >= threshold, 1.0, where(value < threshold, 0.0, if_missing)))
 
@@ -179,12 +181,12 @@ def _on_after(edge: Edge, stack: Stack, group: int) -> tuple[Vector, Vector]:
 def _enter(edge: Edge, table: Floats, points: int, stack: Stack) -> None:
     depth, part = np.int64(edge["depth"]), edge["part"]
     above, products, sums = stack.products[depth - 1], stack.products[depth], stack.sums[depth]
-    for group in range(GROUPS):
+    for group in range(stack.on.shape[1] // WIDTH):
         on, was_on = _on_after(edge, stack, group)
         store(stack.on[depth], group, on)
         for point in range(points):
             at = group * points + point
-            factor = _case(on, was_on, table[point, STAY_FACTOR], table[point, DROP_FACTOR], part)
+            factor = _case(on, was_on, table[STAY_FACTOR, point], table[DROP_FACTOR, point], part)
             store(products, at, load(above, at) * factor)
             store(sums, at, splat(0.0))
 
@@ -194,18 +196,18 @@ def _leave(edge: Edge, table: Floats, points: int, stack: Stack, credits: Floats
     """Credit the edge's feature, and hand the sums up. A leaf is entered and left in this one step."""
     depth, part, value = np.int64(edge["depth"]), edge["part"], edge["value"]
     above, sums, sums_above = stack.products[depth - 1], stack.sums[depth], stack.sums[depth - 1]
-    for group in range(GROUPS):
+    for group in range(stack.on.shape[1] // WIDTH):
         on, was_on = _on_after(edge, stack, group)
         credit = load(credits, group)
         for point in range(points):
             at = group * points + point
             if is_leaf:
-                factor = _case(on, was_on, table[point, STAY_FACTOR], table[point, DROP_FACTOR], part)
+                factor = _case(on, was_on, table[STAY_FACTOR, point], table[DROP_FACTOR, point], part)
                 below = load(above, at) * factor * value
             else:
                 below = load(sums, at)
             store(sums_above, at, load(sums_above, at) + below)
-            credit = credit + below * _case(on, was_on, table[point, STAY_CREDIT], table[point, DROP_CREDIT], 0.0)
+            credit = credit + below * _case(on, was_on, table[STAY_CREDIT, point], table[DROP_CREDIT, point], 0.0)
         store(credits, group, credit)
 
 
@@ -273,16 +275,16 @@ def _rules(most: int) -> QuadratureRules:
     return rules
 
 
-def _scratch(nodes: int, depths: int, points: int) -> tuple[Listing, Stack]:
+def _scratch(nodes: int, depths: int, points: int, lanes: int) -> tuple[Listing, Stack]:
     listing = Listing(
         edges=np.empty(nodes, dtype=EDGE),
-        table=np.empty((nodes, points, 4)),
+        table=np.empty((nodes, 4, points)),
         is_live=np.empty(nodes, dtype=np.bool_),
         pending=np.empty((depths + 1, 3), dtype=np.int64),
         path=np.zeros(depths, dtype=np.int64),
         distinct=np.zeros(depths, dtype=np.int64),
     )
-    by_lane, by_point = aligned_zeros((2, depths, LANES)), aligned_zeros((2, depths, GROUPS * points, WIDTH))
+    by_lane, by_point = aligned_zeros((2, depths, lanes)), aligned_zeros((2, depths, lanes // WIDTH * points, WIDTH))
     by_lane[:] = by_point[:] = 1
     return listing, Stack(*by_lane, *by_point)
 
@@ -296,9 +298,9 @@ def _work(trees: Ensemble, outputs: Ints) -> Ints:
 
 def _in_lanes(x: Floats) -> Floats:
     """[block, column, lane]. The last row fills the last block: any other filler might be no level's code."""
-    blocks = -(-x.shape[1] // LANES)
-    lanes = aligned_zeros((blocks, len(x), LANES))
-    lanes[:] = x.take(np.arange(blocks * LANES), axis=1, mode="clip").reshape(len(x), blocks, LANES).swapaxes(0, 1)
+    blocks, size = -(-x.shape[1] // LANES), min(-(-x.shape[1] // WIDTH) * WIDTH, LANES)
+    lanes = aligned_zeros((blocks, len(x), size))
+    lanes[:] = x.take(np.arange(blocks * size), axis=1, mode="clip").reshape(len(x), blocks, size).swapaxes(0, 1)
     return lanes
 
 
@@ -320,7 +322,7 @@ def tree_shap(trees: Ensemble, x: Floats, outputs: Ints) -> Floats:
 
     def explain(start: int, stop: int) -> None:
         lanes = _in_lanes(x[:, start:stop])
-        scratch = _scratch(sizes.max(initial=1), depths, rules.points.shape[1])
+        scratch = _scratch(sizes.max(initial=1), depths, rules.points.shape[1], lanes.shape[2])
         values = aligned_zeros((len(outputs), *lanes.shape))
         for some in calls:
             add_shapley_values(trees, some, rules, lanes, scratch, values)
