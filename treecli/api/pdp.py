@@ -13,7 +13,7 @@ from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect, joint_table
 from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import DatePart, find_varied
-from treecli.inspection.dependence.study import EffectOptions, Subject, leading_columns, study
+from treecli.inspection.dependence.study import EffectOptions, Subject, leading_columns, study_each
 from treecli.inspection.naming import class_positions
 from treecli.inspection.sampling import some_of
 from treecli.io.load import Source, load_labelled, load_unlabelled
@@ -170,7 +170,7 @@ def effects(
     with use_threads(threads):
         whole = _subjects(runs, data, reading, points)
         subjects = [_to_average(subject, rows, seed) for subject in whole]
-        studied = [study(subjects, columns, options, seed) for columns in _column_sets(subjects[0], named, each, top)]
+        studied = study_each(subjects, _column_sets(subjects[0], named, each, top), options, seed)
     found = Effects(studied, each or not named, outputs)
     for effect in found:
         _tell_of_samples(effect)

@@ -17,7 +17,7 @@ from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect
 from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import DatePart
-from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study
+from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study_each
 from treecli.inspection.importance import Ranking
 from treecli.inspection.ranking import predictions_and_ranking
 from treecli.io.load import Source
@@ -30,6 +30,7 @@ from treecli.output.run_folder import REPORT_FILE
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
+from treecli.runtime.progress import task
 from treecli.runtime.random import generator
 from treecli.validation.comparison import compare_with_baseline
 from treecli.validation.evaluation_rows import EvaluationRows
@@ -50,7 +51,7 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
     drawn: list[int | DatePart] = []
     for position in leading[:top]:
         drawn += [position, *leading_parts(run.model.predictor, position)]
-    return [study(subjects, [each], EffectOptions(), seed) for each in drawn]
+    return study_each(subjects, [[each] for each in drawn], EffectOptions(), seed)
 
 
 def _file_name(source: Source | None) -> str | None:
@@ -106,7 +107,8 @@ def report(
         selection=run.selection,
         trials=run.trials,
     )
-    page = compose(findings, treecli.__version__)
+    with task("Drawing"):
+        page = compose(findings, treecli.__version__)
     if folder is None:
         return page
     with folder.writing() as scratch:

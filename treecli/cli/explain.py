@@ -1,5 +1,6 @@
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -57,6 +58,7 @@ def explain(
       treecli explain runs/ames new.csv --row 3 --plot
     """
     from treecli.output.terminal.tables import print_frames
+    from treecli.runtime.progress import task
 
     run = treecli.Run(model)
     batches = treecli.explain_batches(
@@ -76,9 +78,12 @@ def explain(
         **reading,
     )
     tables = _telling_scale(batches, run.model.schema.target.name)
-    if not plot:
-        return print_frames(tables, format)
-    with suppress(BrokenPipeError):
-        print_frames(tables, format)
-    for _ in tables:  # the pictures are of all the rows, however few were shown
-        pass
+    # Stretches may each be too short for a bar of their own. On a terminal, a bar would run through the rows.
+    with nullcontext() if sys.stdout.isatty() else task("Explaining"):
+        if not plot:
+            return print_frames(tables, format)
+        with suppress(BrokenPipeError):
+            print_frames(tables, format)
+    with task("Explaining"):
+        for _ in tables:  # the pictures are of all the rows, however few were shown
+            pass

@@ -60,10 +60,8 @@ def _measure_with_copies(shared: tuple[Config, Dataset, int], job: tuple[int, in
     if fold >= len(resampling):  # groups that overlap in time can leave a fold without rows
         return np.full(len(resampling.data.x), np.nan)
     # Stopping on the held-out fold spares a second fit, and flatters the copies as much as the columns.
-    job = shuffling_job(config, fold, SHUFFLES)._replace(
-        may_stop_early=bool(getattr(config.model, "early_stopping", 0))
-    )
-    return fit_fold(resampling, job).inspected.mean(axis=0)
+    stops = bool(getattr(config.model, "early_stopping", 0))
+    return fit_fold(resampling, shuffling_job(config, fold, SHUFFLES)._replace(may_stop_early=stops)).inspected.mean(0)
 
 
 def verdict_table(names: list[str], values: Floats, threshold: float | Floats, verdicts: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Rows' predictions at every point of a grid, by the quickest exact way that a predictor allows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -8,20 +9,23 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.grid import Grid
-from treecli.inspection.dependence.trees import Scorer, Varied, tree_scorer
+from treecli.inspection.dependence.trees import Scorer, Varied, tree_scorer, trees_reading
 from treecli.inspection.sampling import steps_per_row
 from treecli.inspection.staged import altered_together, features_reading, sums_paths
-from treecli.model.abilities import Posterior, Predictor
+from treecli.model.abilities import Posterior, Predictor, TreePredictor
 from treecli.model.links import apply_link
 from treecli.model.pipeline import Pipeline, learner_of
 from treecli.model.terms import Tabulated
 from treecli.runtime.arrays import Floats
 from treecli.runtime.parallel import checkpoint
+from treecli.trees.ensemble import take_trees
 
 CELLS_AT_A_TIME = 1 << 19  # of overwritten rows
+DEEPEST_TO_PART = 16  # on average; deeper trees read nearly every feature, and are costly to copy
 
-# From some rows to their predictions [row, point, output], and any weighted sums of their draws [point, draw].
-Curves = Callable[[Dataset], tuple[Floats, Floats | None]]
+# From some rows, and any scores [row, output] to add, to their predictions [row, point, output] and any weighted sums
+# of their draws [point, draw].
+Curves = Callable[[Dataset, Floats | None], tuple[Floats, Floats | None]]
 
 
 def _on_grids(pipeline: Pipeline, grids: Sequence[Grid], x: Floats) -> tuple[Floats, Varied]:
@@ -76,6 +80,23 @@ def steps_per_curve(predictor: Predictor, grids: Sequence[Grid]) -> int:
     return steps_per_row(predictor) * (len(grids) ** 2 if sums_paths(learner_of(predictor)) else points)
 
 
+def moving_and_fixed(pipeline: Pipeline, features: list[int]) -> tuple[Pipeline, Pipeline | None]:
+    """Two whose scores add up to its own, if some of its trees read none of the features. Those need no walk."""
+    learner = pipeline.learner
+    if isinstance(learner, Posterior) or not sums_paths(learner) or not len(learner.trees.depths):
+        return pipeline, None
+    if learner.trees.depths.mean() > DEEPEST_TO_PART:
+        return pipeline, None
+    reads = trees_reading(learner.trees, np.isin(np.arange(len(pipeline.stage.outputs)), features))
+    if reads.all():
+        return pipeline, None
+    moving, fixed = (take_trees(learner.trees, np.flatnonzero(chosen)) for chosen in (reads, ~reads))
+    fixed = fixed._replace(base=np.zeros_like(fixed.base))
+    return replace(pipeline, learner=TreePredictor(learner.link, moving)), replace(
+        pipeline, learner=TreePredictor(learner.link, fixed)
+    )
+
+
 def _scorer(pipeline: Pipeline, grids: Sequence[Grid]) -> Scorer:
     learner, stage, sizes = pipeline.learner, pipeline.stage, [len(grid.values) for grid in grids]
     if isinstance(learner, Posterior):
@@ -94,8 +115,9 @@ def _scorer(pipeline: Pipeline, grids: Sequence[Grid]) -> Scorer:
 def _curves_of_scores(pipeline: Pipeline, grids: Sequence[Grid]) -> Curves:
     scorer = _scorer(pipeline, grids)
 
-    def curves(rows: Dataset) -> tuple[Floats, None]:
+    def curves(rows: Dataset, fixed: Floats | None) -> tuple[Floats, None]:
         scores = scorer(*_on_grids(pipeline, grids, rows.x))
+        scores = scores if fixed is None else scores + fixed[:, None]
         scores = scores if rows.offset is None else scores + rows.offset[:, None, None]
         return apply_link(pipeline.link, scores.reshape(-1, scores.shape[2])).reshape(*scores.shape[:2], -1), None
 
@@ -106,7 +128,7 @@ def _curves_of_draws(pipeline: Pipeline, learner: Posterior, grids: Sequence[Gri
     part = learner.part_reading(features_reading(pipeline.stage, (grid.position for grid in grids)))
     link, sizes = pipeline.link, [len(grid.values) for grid in grids]
 
-    def curves(rows: Dataset) -> tuple[Floats, Floats]:
+    def curves(rows: Dataset, _: Floats | None) -> tuple[Floats, Floats]:
         x, varied = _on_grids(pipeline, grids, rows.x)
         rest, means, sums = learner.score_draws(x) - part.score_draws(x), [], []
         for at_point in _overwritten(sizes, x, varied, 1):

@@ -61,7 +61,7 @@ class Population:
         """[row, control]: each row's prediction, and the part of it that the grids' columns account for."""
         cells = np.array([grid.nearest(grid.read(self.rows.x)) for grid in grids])
         points = np.ravel_multi_index(tuple(cells), [len(grid.values) for grid in grids], mode="clip")
-        is_off = (cells < 0).any(axis=0)[:, None]
+        is_off = cells.min(axis=0)[:, None] < 0
         effects = np.where(is_off, rough.mean(axis=0)[outputs], rough[:, outputs][points])
         return np.hstack([self.predicted[:, outputs], effects])
 

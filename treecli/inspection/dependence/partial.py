@@ -8,7 +8,7 @@ import numpy as np
 
 from treecli.data.dataset import Dataset
 from treecli.data.schema import Target
-from treecli.inspection.dependence.curves import make_curves, steps_per_curve
+from treecli.inspection.dependence.curves import make_curves, moving_and_fixed, steps_per_curve
 from treecli.inspection.dependence.derived import following_sources
 from treecli.inspection.dependence.estimate import Estimate, Population
 from treecli.inspection.dependence.grid import Grid
@@ -122,23 +122,25 @@ class _Averaging:
         self.shape = (prod(len(grid.values) for grid in grids), task_of(self.target).outputs)
         predictor, self.data = following_sources(predictor, data, [grid.position for grid in grids])
         pipeline = as_pipeline(predictor, len(self.data.x), data.texts)
-        varied = len(features_reading(pipeline.stage, (grid.position for grid in grids))) or 1
+        varied = features_reading(pipeline.stage, (grid.position for grid in grids))
         most = DRAW_BLOCK_ROWS if isinstance(pipeline.learner, Posterior) else MOST_BLOCK_ROWS
         size = int(np.clip(BLOCK_VALUES // prod(self.shape), 16, most))
-        self.block_rows = max(min(size, BLOCK_FEATURES // (varied * self.shape[0])), 1)
+        self.block_rows = max(min(size, BLOCK_FEATURES // ((len(varied) or 1) * self.shape[0])), 1)
         held = len(data) * (ICE_COPIES if ice else 1 / self.block_rows) + ICE_COPIES * self.block_rows
         way_out = f"Use a smaller {option('grid')} or fewer {option('rows')}."
         require_memory(8 * held * prod(self.shape), "This partial dependence", way_out)
-        self.curves = make_curves(pipeline, grids)
+        moving, self.fixed = moving_and_fixed(pipeline, varied)
+        self.curves = make_curves(moving, grids)
         self.sums: list[tuple[Floats, Floats | None]] = []
         self.weight = 0.0
 
     def add(self, chosen: Ints, kept: Floats | None, advance: Callable[[float], None]) -> None:
         """Any `kept[row, point, output]` gets their curves."""
+        fixed = None if self.fixed is None else self.fixed.scores(self.data.x[:, chosen])
 
         def add_up(start: int, stop: int) -> tuple[Floats, Floats | None]:
             rows = self.data.take(chosen[start:stop])
-            predicted, draws = self.curves(rows)
+            predicted, draws = self.curves(rows, None if fixed is None else fixed[start:stop])
             predicted = task_of(self.target).in_own_units(predicted)
             if kept is not None:
                 kept[start:stop] = predicted
@@ -150,8 +152,8 @@ class _Averaging:
 
     def result(self, used: int) -> Dependence:
         sums, draws = zip(*self.sums, strict=True)
-        by_draw = None if draws[0] is None else sum(draws) / self.weight
-        return Dependence(self.target, self.grids, sum(sums) / self.weight, used, draws=by_draw)
+        by_draw = None if draws[0] is None else np.sum(draws, axis=0) / self.weight
+        return Dependence(self.target, self.grids, np.sum(sums, axis=0) / self.weight, used, draws=by_draw)
 
 
 def partial_dependence(predictor: Predictor, data: Dataset, grids: Sequence[Grid], ice: bool = False) -> Dependence:

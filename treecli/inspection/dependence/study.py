@@ -22,7 +22,7 @@ from treecli.model.abilities import Posterior, Predictor, TreePredictor
 from treecli.model.pipeline import Pipeline, learner_of
 from treecli.runtime.errors import UserError, counted
 from treecli.runtime.naming import option
-from treecli.runtime.progress import warn
+from treecli.runtime.progress import task, warn
 from treecli.trees.ensemble import leaf_mask
 
 MOST_POINTS = 10_000
@@ -246,3 +246,14 @@ def study(
     return Effect(
         by_model, subject.rows, request.center, request.points, request.interval or BAND_LEVEL, clusters, steps
     )
+
+
+def study_each(
+    subjects: Sequence[Subject], column_sets: Sequence[Sequence[int | DatePart]], request: EffectOptions, seed: int
+) -> list[Effect]:
+    effects = []
+    with task("Effects", len(column_sets) if len(column_sets) > 1 else None) as advance:
+        for positions in column_sets:
+            effects.append(study(subjects, positions, request, seed))
+            advance(1)
+    return effects

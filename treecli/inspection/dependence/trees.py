@@ -8,7 +8,7 @@ import numpy as np
 
 from treecli.inspection.dependence.row_walk import VISIT, VaryingRows, Visits, add_row_steps
 from treecli.inspection.dependence.walk import MOST_POINTS, GridPlan, Queues, add_steps, make_plan
-from treecli.runtime.arrays import Floats, Ints
+from treecli.runtime.arrays import Bools, Floats, Ints
 from treecli.runtime.parallel import checkpoint
 from treecli.trees.ensemble import Ensemble, leaf_mask, take_trees
 from treecli.trees.predict import LANES
@@ -75,6 +75,11 @@ def _walk_by_row(trees: Ensemble, sizes: list[int], x: Floats, varied: Varied) -
     return np.concatenate(sums, axis=2)
 
 
+def trees_reading(trees: Ensemble, is_wanted: Bools) -> Bools:
+    """[tree]: whether it splits on any of the wanted features."""
+    return np.logical_or.reduceat(is_wanted[trees.nodes["feature"]] & ~leaf_mask(trees.nodes), trees.starts[:-1])
+
+
 def tree_scorer(trees: Ensemble, sizes: list[int], count: int, example: Varied) -> Scorer:
     """For trees that add up, over `count` features. The `example` is of several rows: a feature that is the same for
     all of them and follows one grid can be planned for."""
@@ -85,8 +90,7 @@ def tree_scorer(trees: Ensemble, sizes: list[int], count: int, example: Varied) 
             along[axes[0]][feature] = values
         varies_by_row[feature] = not axes
     planned, unplanned = trees, None
-    if varies_by_row.any() and (splits := varies_by_row[trees.nodes["feature"]] & ~leaf_mask(trees.nodes)).any():
-        reads = np.logical_or.reduceat(splits, trees.starts[:-1])
+    if varies_by_row.any() and (reads := trees_reading(trees, varies_by_row)).any():
         planned, unplanned = take_trees(trees, np.flatnonzero(~reads)), take_trees(trees, np.flatnonzero(reads))
     tiles = [(tile, _plan(planned, along, tile, count)) for tile in product(*map(_stretches, sizes))]
 

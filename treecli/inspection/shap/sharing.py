@@ -19,6 +19,7 @@ from treecli.inspection.shap.main_effects import MainEffect, main_effects
 from treecli.inspection.staged import broadcast_transform
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.parallel import run_blocks
+from treecli.runtime.progress import task
 from treecli.runtime.random import generator
 from treecli.trees.ensemble import Ensemble
 
@@ -117,6 +118,8 @@ class Sharing:
                 for value, amounts in self._shares(feature, by_feature[start:stop, feature], own, texts):
                     for column, credit in self.stage.credits[value].items():
                         by_column[column, start:stop] += credit * amounts
+            advance(stop - start)
 
-        run_blocks(share, len(by_feature), BLOCK_ROWS)
+        with task("Sharing among columns", len(by_feature)) as advance:
+            run_blocks(share, len(by_feature), BLOCK_ROWS)
         return np.ascontiguousarray(by_column.transpose(1, 0, 2))

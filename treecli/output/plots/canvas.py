@@ -1,7 +1,8 @@
 """The look that all pictures share."""
 
+import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +14,7 @@ from matplotlib.ticker import FuncFormatter
 
 from treecli.data.schema import Target
 from treecli.output.text import readable_number, shortened
+from treecli.runtime.progress import task
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31", "#777777")
@@ -54,6 +56,24 @@ def label(text: str, most: int = 40) -> str:
     return shortened(text, most)
 
 
+def _shared_length(name: str, other: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(name, other, strict=False)) if a != b), min(len(name), len(other)))
+
+
+def labels(names: Sequence[str], most: int = 40) -> list[str]:
+    """Long names that begin alike, as a survey's questions do, keep the word at which they part."""
+
+    def told_apart(name: str) -> str:
+        shared = max((_shared_length(name, other) for other in names if other != name), default=0)
+        start, head = len(re.sub(r"[^\W_]*$", "", name[:shared])), most // 4
+        if len(name) <= most or start <= head:
+            return label(name, most)
+        rest, room = name[min(start, len(name) - (most - head - 1)) :], most - head - 1
+        return label(f"{name[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}", most)
+
+    return [told_apart(name) for name in names]
+
+
 def plain_numbers() -> FuncFormatter:
     """Ticks such as 250,000 rather than 2.5e5."""
 
@@ -79,7 +99,8 @@ def save_figure(figure: Figure, destination: Path | BinaryIO, format: str | None
 def save_figures(figures: Iterable[tuple[str, Figure]], folder: Path, image: str = "png") -> list[str]:
     """Save each figure as a file of its stem, and return the files' names."""
     names = []
-    for stem, figure in figures:
-        names.append(f"{stem}.{image}")
-        save_figure(figure, folder / names[-1])
+    with task("Drawing"):
+        for stem, figure in figures:
+            names.append(f"{stem}.{image}")
+            save_figure(figure, folder / names[-1])
     return names

@@ -13,7 +13,7 @@ from treecli.data.texts import text_keys
 from treecli.inspection.dependence.grid import on_scale
 from treecli.inspection.shap.contributions import Explanation
 from treecli.output.plots import feature_axes as on_axes
-from treecli.output.plots.canvas import COLOURS, GREY, label, new_figure, plain_numbers, styled
+from treecli.output.plots.canvas import COLOURS, GREY, label, labels, new_figure, plain_numbers, styled
 from treecli.output.plots.feature_axes import headline, jitter, panels, sentence, value_label
 from treecli.output.text import file_stem, readable_number
 from treecli.runtime.arrays import Floats, Ints
@@ -39,8 +39,8 @@ def _leading(sizes: Floats, top: int) -> Ints:
     return np.argsort(-sizes, kind="stable")[: max(min(top, np.count_nonzero(sizes)), 1)]
 
 
-def _term_label(found: Explanation, term: int) -> str:
-    columns, name = found.parts.columns[term], label(found.parts.names[term], 36)
+def _term_label(found: Explanation, term: int, name: str) -> str:
+    columns = found.parts.columns[term]
     values = " & ".join(value_label(found.schema.columns[at], found.x[at, 0], 22, found.texts) for at in columns)
     return f"{name} = {values}" if columns else f"{name} (offset)"
 
@@ -59,7 +59,9 @@ def waterfall(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -
     output = (outputs[0] if outputs else int(found.predicted[0].argmax())) if found.parts.classes else 0
     values, base = found.parts.values[0, :, output], found.parts.base[0, output]
     shown = _leading(np.abs(values), top)[::-1]
-    names, steps, rest = [_term_label(found, term) for term in shown], values[shown], np.delete(values, shown)
+    short = labels([found.parts.names[term] for term in shown], 36)
+    names = [_term_label(found, term, name) for term, name in zip(shown, short, strict=True)]
+    steps, rest = values[shown], np.delete(values, shown)
     if rest.any():
         names, steps = [counted(len(rest), "other"), *names], np.r_[rest.sum(), steps]
     ends, places = base + np.cumsum(steps), np.arange(len(steps))
@@ -126,7 +128,7 @@ def summary(found: Explanation, outputs: Sequence[int] = (), top: int = TOP) -> 
     figure, every = panels(1 if as_bars else len(outputs), max(3.4, 1.6 + 0.3 * len(shown)), sharey=True)
     for axes, output in zip(every, outputs, strict=False):
         _draw_sizes(axes, found, sizes[shown]) if as_bars else _draw_swarms(axes, found, output, shown)
-        axes.set_yticks(np.arange(len(shown)), [label(found.parts.names[term]) for term in shown])
+        axes.set_yticks(np.arange(len(shown)), labels([found.parts.names[term] for term in shown]))
         axes.set_title(label(found.parts.classes[output]) if len(every) > 1 else "")
         axes.locator_params(axis="x", nbins=6)
         axes.xaxis.set_major_formatter(plain_numbers())

@@ -22,6 +22,7 @@ MOST_RUG = 1000
 MOST_DOTS = 4000
 MOST_LABELLED_CUTS = 12
 LONGEST_REMARK = 200
+LONG_LEVEL = 25  # characters
 FEW_POINTS = 15  # so few that each gets a marker
 
 
@@ -153,7 +154,9 @@ class Panel:
         on_axes.mark_levels(self.axes.yaxis, column, names)
         which = f"\n{len(names)} commonest levels of {len(column.levels):,}" * (len(counts) > len(names))
         self.axes.set(ylim=(-0.6, len(names) - 0.4), ylabel=f"{on_axes.column_label(column)} (rows){which}")
-        self.axes.locator_params(axis="x", nbins=5)
+        # Long names leave little room for long numbers.
+        is_tight = max(map(len, names), default=0) > LONG_LEVEL and np.abs(self.effect.first.mean).max() >= 1e4
+        self.axes.locator_params(axis="x", nbins=3 if is_tight else 5)
 
     def draw(self) -> dict[str, Any]:
         """Returns the legend's entries."""

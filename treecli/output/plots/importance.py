@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from treecli.data.schema import Target
 from treecli.inspection.importance import Ranking, side_by_side
 from treecli.inspection.selection import Selection
-from treecli.output.plots.canvas import COLOURS, label, new_figure, plain_numbers, styled
+from treecli.output.plots.canvas import COLOURS, label, labels, new_figure, plain_numbers, styled
+from treecli.output.plots.feature_axes import sentence
 
 MOST_BARS = 30
 MOST_VERDICTS = 50
@@ -21,7 +22,7 @@ WHISKERS = {"ecolor": DARK, "elinewidth": 0.9}
 def _bar_axes(names: Sequence[str], bars_each: int = 1) -> tuple[Figure, Axes]:
     figure = new_figure(8, 1.7 + len(names) * (0.12 + 0.11 * bars_each))
     axes = figure.subplots()
-    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_yticks(range(len(names)), labels(names))
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", visible=False)
@@ -31,8 +32,9 @@ def _bar_axes(names: Sequence[str], bars_each: int = 1) -> tuple[Figure, Axes]:
 
 
 def _caption(figure: Figure, axes: Axes, title: str, *lines: str) -> None:
+    """Long names leave the axes narrow, so lines wrap."""
     figure.suptitle(title, x=0.01, ha="left")
-    axes.set_xlabel("\n".join(line[0].upper() + line[1:] for line in lines if line))
+    axes.set_xlabel("\n".join(sentence(line, 64) for line in lines if line))
 
 
 @styled()
