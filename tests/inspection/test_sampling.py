@@ -9,7 +9,7 @@ import pytest
 
 import treecli
 from treecli.inspection import importance, permutation
-from treecli.inspection.dependence import partial
+from treecli.inspection.dependence import estimate, partial
 
 ROWS = 12_000
 
@@ -39,6 +39,15 @@ def test_a_sampled_effect_is_within_its_error_of_the_whole(nothing_is_cheap, tar
     assert np.abs(found.mean - whole.mean).max() < 4 * found.error < 0.1 * np.ptp(whole.mean)
     if target == "kind":
         np.testing.assert_allclose(found.mean.sum(axis=1), 1)
+
+
+def test_the_error_covers_rows_that_were_not_predicted(nothing_is_cheap, monkeypatch):
+    model, table = fitted()
+    usual, whole = (treecli.effects(model, table, "c", grid=8, rows=rows)[0].first for rows in (None, ROWS))
+    monkeypatch.setattr(estimate, "PREDICTED_STEPS", 0)
+    found = treecli.effects(model, table, "c", grid=8)[0].first
+    assert found.error > usual.error
+    assert np.abs(found.mean - whole.mean).max() < 4 * found.error
 
 
 def test_a_sample_is_told_of_and_is_the_same_on_any_threads(nothing_is_cheap, caplog):

@@ -23,9 +23,9 @@ def steps_per_row(predictor: Predictor, every_path: bool = False) -> int:
     return len(learner.trees.nodes) // NODES_PER_STEP if every_path else int(learner.trees.depths.sum())
 
 
-def growing_samples(rows: int) -> Iterator[slice]:
+def growing_samples(rows: int, first: int = FIRST_ROWS) -> Iterator[slice]:
     """Stretches of shuffled rows. After each, the caller may find that it has seen enough."""
-    start, stop = 0, FIRST_ROWS
+    start, stop = 0, first
     while start < rows:
         stop = stop if stop * GROWTH < rows else rows
         yield slice(start, stop)

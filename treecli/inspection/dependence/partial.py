@@ -12,7 +12,7 @@ from treecli.inspection.dependence.curves import make_curves, moving_and_fixed, 
 from treecli.inspection.dependence.derived import following_sources
 from treecli.inspection.dependence.estimate import Estimate, Population
 from treecli.inspection.dependence.grid import Grid
-from treecli.inspection.sampling import CHEAP_STEPS, growing_samples
+from treecli.inspection.sampling import CHEAP_STEPS, FIRST_ROWS, growing_samples
 from treecli.inspection.staged import as_pipeline, features_reading
 from treecli.model.abilities import Posterior, Predictor
 from treecli.model.tasks import task_of
@@ -76,6 +76,7 @@ BLOCK_VALUES = 1 << 20
 BLOCK_FEATURES = 1 << 22  # values, of those that change from point to point
 ICE_COPIES = 8  # of the curves, by the time that they are centred, clustered and in a table
 LEAST_BLOCKS = 4  # so that threads share even a small sample
+FIRST_ROWS_OF_PAIRS = 128  # a heat map costs more, and shows less
 MOST_SAMPLED_VALUES = 1 << 25
 DRAW_BLOCK_ROWS = 512  # few enough for their draws to stay in the cache
 
@@ -172,7 +173,7 @@ def sampled_dependence(population: Population, grids: Sequence[Grid]) -> Depende
         return partial_dependence(predictor, data, grids)
     averaging = _Averaging(predictor, data, grids)
     kept = np.empty((min(len(data), MOST_SAMPLED_VALUES // prod(averaging.shape)), *averaging.shape))
-    for some in growing_samples(len(data)):
+    for some in growing_samples(len(data), FIRST_ROWS if len(grids) == 1 else FIRST_ROWS_OF_PAIRS):
         may_stop = some.stop < len(kept)
         with task(f"Partial dependence over {some.stop:,} rows", some.stop - some.start) as advance:
             averaging.add(population.order[some], kept[some] if may_stop else None, advance)
