@@ -15,8 +15,9 @@ from treecli.config.keywords import READING, with_keywords
 from treecli.config.resolve import resolve_config
 from treecli.data.dataset import Dataset
 from treecli.inspection.dependence.effect import Effect
+from treecli.inspection.dependence.estimate import Population
 from treecli.inspection.dependence.grid import DatePart
-from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study
+from treecli.inspection.dependence.study import EffectOptions, Subject, leading_parts, study_each
 from treecli.inspection.importance import Ranking
 from treecli.inspection.ranking import predictions_and_ranking
 from treecli.io.load import Source
@@ -29,6 +30,7 @@ from treecli.output.run_folder import REPORT_FILE
 from treecli.runtime.errors import UserError
 from treecli.runtime.naming import option
 from treecli.runtime.parallel import use_threads
+from treecli.runtime.progress import task
 from treecli.runtime.random import generator
 from treecli.validation.comparison import compare_with_baseline
 from treecli.validation.evaluation_rows import EvaluationRows
@@ -43,11 +45,13 @@ def _effects(run: Run, rows: Dataset, ranking: Ranking, top: int) -> list[Effect
     sample = rows.take(np.sort(generator(seed, "dependence").permutation(len(rows))[:AVERAGED_ROWS]))
     ranked = np.argsort(-ranking.values, kind="stable")
     leading = [int(at) for at in ranked if ranking.values[at] > 0 and np.isfinite(sample.x[at]).any()]
-    subjects = [Subject(run.name, run.model.predictor, sample)]
+    subjects = [
+        Subject(run.name, run.model.predictor, sample, Population(run.model.predictor, sample, seed, few_rows=0))
+    ]
     drawn: list[int | DatePart] = []
     for position in leading[:top]:
         drawn += [position, *leading_parts(run.model.predictor, position)]
-    return [study(subjects, [each], EffectOptions(), seed) for each in drawn]
+    return study_each(subjects, [[each] for each in drawn], EffectOptions(), seed)
 
 
 def _file_name(source: Source | None) -> str | None:
@@ -103,7 +107,8 @@ def report(
         selection=run.selection,
         trials=run.trials,
     )
-    page = compose(findings, treecli.__version__)
+    with task("Drawing"):
+        page = compose(findings, treecli.__version__)
     if folder is None:
         return page
     with folder.writing() as scratch:

@@ -19,6 +19,7 @@ from treecli.inspection.shap.main_effects import MainEffect, main_effects
 from treecli.inspection.staged import broadcast_transform
 from treecli.runtime.arrays import Floats, Ints
 from treecli.runtime.parallel import run_blocks
+from treecli.runtime.progress import task
 from treecli.runtime.random import generator
 from treecli.trees.ensemble import Ensemble
 
@@ -48,9 +49,9 @@ def _of_sum(rotation: Rotation, effect: MainEffect, inputs: list[Floats], backgr
     unit = np.std(typical, axis=1).max() or 1.0
     runs, rises = (sums[:, None] - starts) / unit, effect.at(sums)[:, None] - effect.at(starts)
     slopes = rises * (runs / (runs**2 + (SHORTEST_SECANT * (np.std(starts) / unit or 1.0)) ** 2))[:, :, None]
-    parts = np.zeros((*own.shape, rises.shape[2]))
-    for point in range(BACKGROUND_SIZE):
-        parts += (own - typical[:, point, None])[:, :, None] * slopes[:, point]
+    centres = typical.mean(axis=1, keepdims=True)  # so that the difference below loses no digits
+    by_point = np.ascontiguousarray(slopes.transpose(0, 2, 1))
+    parts = (own - centres)[:, :, None] * by_point.sum(axis=2) - np.einsum("ip,rop->iro", typical - centres, by_point)
     return parts / (unit * BACKGROUND_SIZE)
 
 
@@ -117,6 +118,8 @@ class Sharing:
                 for value, amounts in self._shares(feature, by_feature[start:stop, feature], own, texts):
                     for column, credit in self.stage.credits[value].items():
                         by_column[column, start:stop] += credit * amounts
+            advance(stop - start)
 
-        run_blocks(share, len(by_feature), BLOCK_ROWS)
+        with task("Sharing among columns", len(by_feature)) as advance:
+            run_blocks(share, len(by_feature), BLOCK_ROWS)
         return np.ascontiguousarray(by_column.transpose(1, 0, 2))

@@ -22,6 +22,7 @@ MOST_RUG = 1000
 MOST_DOTS = 4000
 MOST_LABELLED_CUTS = 12
 LONGEST_REMARK = 200
+LONG_LEVEL = 25  # characters
 FEW_POINTS = 15  # so few that each gets a marker
 
 
@@ -38,7 +39,9 @@ def basis(*effects: Effect) -> str:
     """A footnote on the rows and the points behind a picture."""
     effect, remarks = effects[0], [label(remark, LONGEST_REMARK) for each in effects for remark in each.remarks]
     weighted = f", weighted by {label(name)}" if (name := effect.rows.schema.weight) else ""
-    return " ".join([f"Mean over {counted(len(effect.rows), 'row')}{weighted}.", *remarks])
+    used = [found.used for each in effects for found in each.by_model.values()]
+    sample = f", estimated from {min(used):,}{' or more' * (max(used) > min(used))}" * (min(used) < len(effect.rows))
+    return " ".join([f"Mean over {counted(len(effect.rows), 'row')}{weighted}{sample}.", *remarks])
 
 
 def observed(effect: Effect, output: int) -> Floats:
@@ -151,7 +154,9 @@ class Panel:
         on_axes.mark_levels(self.axes.yaxis, column, names)
         which = f"\n{len(names)} commonest levels of {len(column.levels):,}" * (len(counts) > len(names))
         self.axes.set(ylim=(-0.6, len(names) - 0.4), ylabel=f"{on_axes.column_label(column)} (rows){which}")
-        self.axes.locator_params(axis="x", nbins=5)
+        # Long names leave little room for long numbers.
+        is_tight = max(map(len, names), default=0) > LONG_LEVEL and np.abs(self.effect.first.mean).max() >= 1e4
+        self.axes.locator_params(axis="x", nbins=3 if is_tight else 5)
 
     def draw(self) -> dict[str, Any]:
         """Returns the legend's entries."""
