@@ -39,7 +39,7 @@ SCAN_ROWS = 3000  # searching a tree's histograms costs as much as filling them 
 CHEAP, COSTLY, VERY_COSTLY = 3e5, 1e6, 4e6  # the work of a round
 FEWEST_ROWS_FOR_FEATURES = 100
 HIGH_EFFORT_WORK = 5  # times as much
-RATE_FACTORS = {"low": 1.5, "normal": 1.0, "high": 0.6}
+RATE_FACTORS = {"low": 1.5, "normal": 1.0, "high": 0.7}
 OVERRUN = 1.8
 
 
@@ -98,7 +98,7 @@ def _bags(data: Dataset, effort: Effort) -> int:
         return 2 if work < COSTLY else 1
     bags = 8 if work < COSTLY else 5 if len(data) < SMALL_TABLE else 4 if work < VERY_COSTLY else 2
     bags = 10 if len(data) < 500 else bags
-    return bags * (3 if work < CHEAP else 2) if effort == "high" else bags
+    return 2 * bags if effort == "high" else bags
 
 
 def _shared_settings(data: Dataset, parameters: Gbm) -> Values:
