@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from treecli.data.expressions import operate
+from treecli.data.expressions import AMOUNTS, operate
 from treecli.data.schema import Column
 from treecli.data.texts import Texts
 from treecli.features.stage import Transformer
@@ -22,7 +22,7 @@ FEW_ROWS = 256  # copying so many together is quicker than a call for each input
 
 
 def _are_numbers(columns: Sequence[Column]) -> bool:
-    return all(column.kind in ("number", "date", "time") for column in columns)
+    return all(column.kind in AMOUNTS for column in columns)
 
 
 def _operand(column: Column) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from treecli.data.expressions import AMOUNTS, Derivation
 from treecli.data.schema import Column
 from treecli.data.texts import Texts
+from treecli.features.arithmetic import equal_credits
 from treecli.features.crosses import Cross
 from treecli.features.stage import FeatureStage, Transformer
 from treecli.runtime.arrays import Floats
@@ -44,7 +45,7 @@ def deriving_stage(given: Sequence[Column], derivations: list[Derivation], wante
 
     for each in derivations:
         inputs = tuple(place[name] for name in each.reads)
-        place[each.name] = add(Expression(inputs, (1 / len(inputs),) * len(inputs), each))
+        place[each.name] = add(Expression(inputs, equal_credits(len(inputs)), each))
 
     def output(column: Column) -> int:
         value = place[column.name]

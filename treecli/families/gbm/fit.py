@@ -17,7 +17,15 @@ from treecli.families.gbm.blending import Blending
 from treecli.families.gbm.booster import BoostedRounds
 from treecli.families.gbm.defaults import Kind, complete_parameters
 from treecli.families.gbm.linear import fit_linear
-from treecli.families.gbm.members import Member, fit_member, fit_members, on_all_rows, values_read, weighted_boosters
+from treecli.families.gbm.members import (
+    Member,
+    fit_member,
+    fit_members,
+    on_all_rows,
+    values_read,
+    weighted_boosters,
+    with_weight,
+)
 from treecli.families.gbm.model import BoostedTrees, assemble
 from treecli.families.gbm.objective import Objective, make_objective
 from treecli.families.training import Fit, Training
@@ -53,10 +61,9 @@ def _weighed(blend: list[Member], blending: Blending) -> list[Member]:
 
 def _held_out_curves(blend: list[Member], bags: list[Bag], objective: Objective) -> Curves:
     def follow(number: int) -> list[Floats]:
-        own = [(member.boosters[number].trees, member.weight, member.bags[number].held_out) for member in blend]
-        weighted = [trees._replace(tree_weights=np.full(len(trees.depths), weight)) for trees, weight, _ in own]
+        weighted = [with_weight(member.boosters[number].trees, member.weight) for member in blend]
         return [
-            EvalSet(part, objective).follow(weighted, [views[place].x for _, _, views in own])
+            EvalSet(part, objective).follow(weighted, [member.bags[number].held_out[place].x for member in blend])
             for place, part in enumerate(bags[number].held_out)
         ]
 

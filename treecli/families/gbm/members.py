@@ -118,11 +118,15 @@ def values_read(members: list[Member], columns: int) -> list[int]:
     return sorted(read)
 
 
+def with_weight(trees: Ensemble, weight: float) -> Ensemble:
+    return trees._replace(tree_weights=np.full(len(trees.depths), weight))
+
+
 def weighted_boosters(member: Member, weight: float, read: list[int]) -> list[BoostedRounds]:
     """[bag]: with this weight for each tree, and with its features numbered by their places in `read`."""
     boosters = []
     for number, grown in enumerate(member.boosters):
-        trees = grown.trees._replace(tree_weights=np.full(len(grown.trees.depths), weight))
+        trees = with_weight(grown.trees, weight)
         if member.values:
             places, nodes = np.searchsorted(read, member.values[number]), trees.nodes.copy()
             nodes["feature"][~leaf_mask(nodes)] = places[_split_features(grown)]
